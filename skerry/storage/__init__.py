@@ -1,0 +1,1 @@
+"""Files on disk: the workspace, its store, its models and its published tables."""
