@@ -1,0 +1,121 @@
+"""Raw cells of any Arrow type as text, as missing values and as booleans."""
+
+import json
+import unicodedata
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+# A workbook or JSON column can mix true numbers, which have no spelling to misread, with text.
+MIXED = pa.struct({"number": pa.float64(), "text": pa.string()})
+MISSING = (
+    *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n", "none"),
+    *("nil", "missing", "(blank)", "?", ".", "-", "--", "---", "–", "—"),
+)
+TRUE, FALSE = ("true", "yes", "t", "y", "1", "1.0"), ("false", "no", "f", "n", "0", "0.0")
+_PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+
+
+def fold(name: str) -> str:
+    """A name without its case and spacing."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
+def count(mask: pa.Array) -> int:
+    return int(mask.true_count)
+
+
+def matches(text: pa.Array, pattern: str) -> pa.Array:
+    return pc.match_substring_regex(text, f"^(?:{pattern})$")
+
+
+def only(cells: pa.Array, keep: pa.Array) -> pa.Array:
+    """The cells, with nulls where `keep` is not true."""
+    return cells if count(keep) == len(cells) - cells.null_count else pc.if_else(keep, cells, None)
+
+
+def thin(cells: pa.Array, most: int = 2_000) -> pa.Array:
+    """Filled cells from all over the array, at random so that no cycle in the rows is missed."""
+    cells = cells.drop_null()
+    if len(cells) <= most:
+        return cells
+    return cells.take(np.sort(np.random.default_rng(0).choice(len(cells), most, replace=False)))
+
+
+def is_stray(bad: int, total: int, share: float = 0.02) -> bool:
+    """Whether so few cells of a column are accidents, which say nothing about the rest."""
+    return bad <= max(min(2, (total - bad + 1) // 2), share * total)
+
+
+def per_value(text: pa.Array, convert: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
+    """Apply a Python function once to each distinct value."""
+    coded = text.dictionary_encode()
+    return pa.array(map(convert, coded.dictionary.to_pylist()), kind).take(coded.indices)
+
+
+def is_numeric(cells: pa.Array) -> bool:
+    kind = cells.type
+    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def spell(value: object) -> str:
+    """A typed value as a person would write it."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
+        return str(int(value))
+    if isinstance(value, bool | list | dict):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return "" if value is None else str(value)
+
+
+def from_values(values: Sequence[object]) -> pa.Array:
+    """A column of Python values as raw cells."""
+    kinds = set(map(type, values)) - {type(None)}
+    if kinds <= {str}:
+        return pa.array(values, pa.string())
+    numbers = [v if type(v) is float or (type(v) is int and abs(v) <= 2**53) else None for v in values]
+    if numbers.count(None) == values.count(None):
+        return pa.array(numbers, pa.float64())
+    text = pa.array(map(spell, values), pa.string())
+    return pa.StructArray.from_arrays([pa.array(numbers, pa.float64()), text], fields=list(MIXED))
+
+
+def as_typed(cells: pa.Array) -> pa.Array:
+    """Cells as text without outer spaces; null where there is nothing."""
+    if cells.type == MIXED:
+        cells = cells.field("text")
+    elif pa.types.is_floating(cells.type):
+        cells = per_value(only(cells, pc.invert(pc.is_nan(cells))), spell, pa.string())
+    elif pa.types.is_timestamp(cells.type) or pa.types.is_time(cells.type):
+        cells = pc.replace_substring_regex(cells.cast(pa.string()), r"( 00:00:00)?(\.0+)?$", "")
+    elif pa.types.is_nested(cells.type) or pa.types.is_duration(cells.type):
+        cells = pa.array(map(spell, cells.to_pylist()), pa.string())
+    text = pc.utf8_trim(cells.cast(pa.string()), _PADDING)
+    return only(text, pc.not_equal(text, ""))
+
+
+def without_missing(text: pa.Array, missing: Sequence[str]) -> pa.Array:
+    words = pa.array([*MISSING, *(word.strip().lower() for word in missing)])
+    return only(text, pc.and_(text.is_valid(), pc.invert(pc.is_in(pc.utf8_lower(text), words))))
+
+
+def composed(text: pa.Array) -> pa.Array:
+    """Text that looks the same made the same: accents composed, no-break spaces plain."""
+    if not pc.string_is_ascii(text).false_count:
+        return text
+    return per_value(text, lambda cell: unicodedata.normalize("NFC", cell).replace("\xa0", " "), pa.string())
+
+
+def to_booleans(text: pa.Array) -> pa.Array:
+    position = pc.index_in(pc.utf8_lower(text), pa.array(TRUE + FALSE))
+    return pc.less(position, len(TRUE))
+
+
+def looks_boolean(text: pa.Array) -> bool:
+    """Whether filled cells are yes and no. A lone F or N is as likely a sex or a direction."""
+    lower = pc.utf8_lower(text)
+    seen = set(lower.unique().slice(0, 20).to_pylist())
+    words = {"true", "false", "yes", "no"}.union(*(p for p in ({"t", "f"}, {"y", "n"}) if p <= seen))
+    return is_stray(len(text) - count(pc.is_in(lower, pa.array(words))), len(text), share=0)

@@ -1,0 +1,90 @@
+"""Numbers in their many spellings."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from skerry.storage.readers.cells import count, is_stray, matches, only, thin
+from skerry.storage.readers.contract import Mark
+
+
+def _pattern(point: str, group: str) -> str:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:(?:{group}\d\d)*(?:{group}\d{{3}})+|(?:[ '’]\d{{3}})+)"
+    return rf"[+-]?(?:(?:{whole})(?:{point}\d*)?|{point}\d+)(?:[eE][+-]?\d+)?"
+
+
+SPELLING: dict[Mark, str] = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\.")}
+ANY_NUMBER = "|".join(SPELLING.values())
+AMBIGUOUS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
+_INFINITE = r"(?i)[+-]?inf(?:inity)?"
+_UNIT = r"^[-+(]?(?P<before>[A-Z]{0,2}\p{Sc})? ?[-+]?[\d.,' ]*\d ?(?P<after>[%°\p{Sc}\pL][\pL/²³]{0,7})?\)?$"
+
+
+def _plain(text: pa.Array, unit: str | None) -> pa.Array:
+    """Without the unit, typographic digits and signs, or accountants' negatives."""
+    if unit:
+        if unit == "%":  # a bare 0.45 could be 45% or 0.45%
+            text = only(text, pc.match_substring(text, unit))
+        text = pc.utf8_trim_whitespace(pc.replace_substring(text, unit, "", max_replacements=1))
+    if pc.string_is_ascii(text).false_count:
+        text = only(text, pc.invert(pc.match_substring_regex(text, r"\p{No}")))  # 10² is not 102
+        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), "[−–]", "-")
+    if count(pc.ends_with(text, ")")) or count(pc.ends_with(text, "-")):
+        text = pc.replace_substring_regex(text, r"^\((.+)\)$|^(.+)-$", r"-\1\2")
+    return text
+
+
+def to_numbers(text: pa.Array, mark: Mark, unit: str | None = None) -> pa.Array:
+    """Doubles, with null for each cell that is not a number under this decimal mark."""
+    text = _plain(text, unit)
+    text = only(text, matches(text, f"{SPELLING[mark]}|{_INFINITE}"))
+    if mark == ",":
+        text = pc.replace_substring(pc.replace_substring(text, ".", ""), ",", ".")
+    if count(grouped := pc.match_substring_regex(text, "[, '’]")):
+        bare = pc.replace_substring_regex(text.filter(grouped), "[, '’]", "")
+        text = pc.replace_with_mask(text, grouped, bare)
+    return text.cast(pa.float64())
+
+
+def find_unit(text: pa.Array) -> str:
+    """The currency or unit that nearly all of these filled cells carry, or ""."""
+    found = pc.extract_regex(text, _UNIT).drop_null()
+    units = pc.binary_join_element_wise(found.field("before"), found.field("after"), "")
+    tally = units.value_counts().to_pylist()
+    best = max(tally, key=lambda entry: entry["counts"], default={"values": "", "counts": 0})
+    # A single letter is as often a code (flat 12B) or a multiplier (5k).
+    if re.fullmatch("[A-Za-z]", best["values"]) and not count(pc.ends_with(text, " " + best["values"])):
+        return ""
+    return str(best["values"]) if is_stray(len(text) - best["counts"], len(text)) else ""
+
+
+def looks_numeric(text: pa.Array, unit: str) -> bool:
+    """Whether filled cells are quantities, strays apart, and not codes such as 007."""
+    if count(matches(text, r"\d+")) * 2 > len(text):
+        codes = count(matches(text, r"0\d+|\d{17,}"))
+        if codes and (len(pc.utf8_length(text).unique()) == 1 or not is_stray(codes, len(text), 0)):
+            return False
+    good = text.filter(matches(_plain(text, unit), f"{ANY_NUMBER}|{_INFINITE}"))
+    # Among a handful of values, "4+" is one more category; among many, it is a fault.
+    return is_stray(len(text) - len(good), len(text), 0.2 if len(good.unique()) > 20 else 0.02)
+
+
+def decimal_mark(text: pa.Array) -> Mark | None:
+    """The decimal mark that the cells prove, if any: 1,5 proves one and 1,500 does not."""
+    marked = thin(text.filter(pc.match_substring_regex(text, "[.,]")))
+    digits = pc.replace_substring_regex(_plain(marked, None), r"^[^\d.,]+|\D+$", "")
+    fits = {mark: count(matches(digits, pattern)) for mark, pattern in SPELLING.items()}
+    mark = max(fits, key=fits.__getitem__)
+    return None if is_stray(abs(fits["."] - fits[","]), fits[mark]) else mark
+
+
+def sentinels(missing: Sequence[str]) -> list[float]:
+    """The values of those spellings of an empty cell that are numbers."""
+    values = []
+    for word in missing:
+        with suppress(ValueError):
+            values.append(float(word if re.fullmatch(AMBIGUOUS, word) else word.replace(",", ".")))
+    return values
