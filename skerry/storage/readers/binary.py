@@ -26,11 +26,14 @@ from skerry.storage.readers.grid import (
     is_number,
 )
 
+_OTHER_TEXT = (pa.large_string(), pa.string_view(), pa.null())
+
 
 def _numbered(batches: Iterable[list[pa.Array]]) -> Iterator[Block]:
     row = 1
     for columns in batches:
         plain = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
+        plain = [c.cast(pa.string()) if c.type in _OTHER_TEXT else c for c in plain]
         yield Block(plain, np.arange(row, row + len(plain[0])))
         row += len(plain[0])
 
@@ -81,7 +84,7 @@ def open_duckdb(path: Path, options: ReadOptions, stack: ExitStack) -> Grid:
     }
 
     def read(name: str, rows: int) -> pa.RecordBatchReader:
-        return connection.cursor().execute("FROM query_table(?)", [tables[name]]).to_arrow_reader(rows)
+        return connection.cursor().sql("FROM query_table(?)", params=[tables[name]]).to_arrow_reader(rows)
 
     likely = list(tables)
     if options.table is None and len(tables) > 1:
@@ -95,7 +98,7 @@ def open_workbook(path: Path, options: ReadOptions) -> Grid:
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
 
         def read(name: str, rows: int | None = None) -> list[list[object]]:
-            sheet = book.get_sheet_by_name(name)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=False)
             found = sheet.to_python(False, rows, preserve_errors=True, empty_as_none=True)
             return [[cell.value if isinstance(cell, CellError) else cell for cell in row] for row in found]
 

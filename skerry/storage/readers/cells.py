@@ -21,7 +21,7 @@ _PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 
 def fold(name: str) -> str:
     """A name without its case and spacing."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def count(mask: pa.Array) -> int:
@@ -65,6 +65,8 @@ def spell(value: object) -> str:
     """A typed value as a person would write it."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
         return str(int(value))
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
     if isinstance(value, bool | list | dict):
         return json.dumps(value, ensure_ascii=False, default=str)
     return "" if value is None else str(value)
@@ -84,13 +86,19 @@ def from_values(values: Sequence[object]) -> pa.Array:
 
 def as_typed(cells: pa.Array) -> pa.Array:
     """Cells as text without outer spaces; null where there is nothing."""
-    if cells.type == MIXED:
+    kind = cells.type
+    if kind == MIXED:
         cells = cells.field("text")
-    elif pa.types.is_floating(cells.type):
-        cells = per_value(only(cells, pc.invert(pc.is_nan(cells))), spell, pa.string())
-    elif pa.types.is_timestamp(cells.type) or pa.types.is_time(cells.type):
+    elif pa.types.is_floating(kind):
+        doubles = cells.cast(pa.float64())
+        whole = only(doubles, pc.and_(pc.equal(pc.floor(doubles), doubles), pc.less(pc.abs(doubles), 1e18)))
+        cells = pc.coalesce(whole.cast(pa.int64()).cast(pa.string()), cells.cast(pa.string()))
+        cells = only(cells, pc.invert(pc.is_nan(doubles)))
+    elif pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         cells = pc.replace_substring_regex(cells.cast(pa.string()), r"( 00:00:00)?(\.0+)?$", "")
-    elif pa.types.is_nested(cells.type) or pa.types.is_duration(cells.type):
+    elif not (
+        kind == pa.string() or is_numeric(cells) or pa.types.is_boolean(kind) or pa.types.is_date(kind)
+    ):
         cells = pa.array(map(spell, cells.to_pylist()), pa.string())
     text = pc.utf8_trim(cells.cast(pa.string()), _PADDING)
     return only(text, pc.not_equal(text, ""))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from skerry.storage.readers import cells as text_cells
 from skerry.storage.readers import numbers, times
-from skerry.storage.readers.cells import MIXED, as_typed, is_numeric, only, thin, without_missing
+from skerry.storage.readers.cells import MIXED, as_typed, is_numeric, thin, without_missing
 from skerry.storage.readers.contract import Column, ReadOptions
 
 CLOCK = "h:m"
@@ -33,7 +33,7 @@ def spelled_numbers(cells: pa.Array) -> pa.Array:
     """The cells that a decimal mark applies to: text, as opposed to stored numbers."""
     if cells.type == MIXED:
         return as_typed(cells.filter(cells.field("number").is_null()))
-    return pa.array([], pa.string()) if pa.types.is_primitive(cells.type) or is_numeric(cells) else cells
+    return cells if cells.type == pa.string() else pa.array([], pa.string())
 
 
 def guess(name: str, cells: pa.Array, options: ReadOptions) -> Column | None:
@@ -52,11 +52,13 @@ def guess(name: str, cells: pa.Array, options: ReadOptions) -> Column | None:
         unit = numbers.find_unit(sample) if unit is None else unit
         if numbers.looks_numeric(sample, unit) and unit.lower() not in ("am", "pm"):
             return Column(name=name, kind="number", unit=unit)
-    if times.looks_like_dates(thin(sample, 200), options.date_format):
-        return Column(name=name, kind="time")
-    if times.looks_like_clock(sample):
+    sample = thin(sample, 200)
+    non_dates, non_clocks = times.non_dates(sample, options.date_format), times.non_clocks(sample)
+    if not text_cells.is_stray(min(non_dates, non_clocks), len(sample), 0.1):
+        return Column(name=name, kind="text")
+    if non_clocks < non_dates:
         return Column(name=name, kind="number", unit=CLOCK)
-    return Column(name=name, kind="text")
+    return Column(name=name, kind="time")
 
 
 def convert(parts: Sequence[pa.Array], column: Column, options: ReadOptions) -> tuple[pa.Array, pa.Array]:
@@ -65,13 +67,10 @@ def convert(parts: Sequence[pa.Array], column: Column, options: ReadOptions) -> 
     if column.kind == "number":
         return _convert_numbers(cells, column, options)
     if column.kind == "time" and len(parts) == 1 and is_dated(cells):
-        return cells.cast(times.UTC, safe=False), pa.repeat(False, len(cells))
-    if column.kind == "time":
+        text, values = cells, times.from_stored(cells)
+    elif column.kind == "time":
         texts = [filled(part, options) for part in parts]
-        text, values = pc.coalesce(*texts), times.to_times(texts, column.date_format or "ymd")
-        if column.date_format is None and values.null_count > text.null_count:
-            # No order is known, so only what reads alike in each can be trusted.
-            values = only(values, pc.equal(values, times.to_times(texts, "dmy")))
+        text, values = pc.coalesce(*texts), times.to_times(texts, column.date_format)
     else:
         text = as_typed(cells) if column.verbatim else _without_sentinels(filled(cells, options), options)
         values = text_cells.composed(text) if column.kind == "text" else text_cells.to_booleans(text)

@@ -14,7 +14,7 @@ from python_calamine import CalamineError
 
 from skerry.errors import Refusal
 from skerry.storage.readers.binary import open_duckdb, open_parquet, open_workbook
-from skerry.storage.readers.cells import MIXED, as_typed, count
+from skerry.storage.readers.cells import MIXED, as_typed, count, without_missing
 from skerry.storage.readers.contract import MAX_CELL_LENGTH, ReadOptions
 from skerry.storage.readers.grid import Block, Grid, check_width, too_long
 from skerry.storage.readers.text import open_text
@@ -93,8 +93,10 @@ def _without_empty_rows(block: Block) -> Block:
     empty = np.arange(len(block.lines))
     for cells in block.columns:
         cells = cells if len(empty) == len(cells) else cells.take(empty)
-        blank = (cells if pa.types.is_primitive(cells.type) else as_typed(cells)).is_null(nan_is_null=True)
-        empty = empty[blank.to_numpy(zero_copy_only=False)]
+        if not pa.types.is_primitive(cells.type):
+            # R writes an empty row as NA,NA,NA, and reports rule one off with dashes.
+            cells = without_missing(as_typed(cells), ()) if len(block.columns) > 1 else as_typed(cells)
+        empty = empty[cells.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)]
         if not len(empty):
             return block
     return block.keep(~np.isin(np.arange(len(block.lines)), empty))
@@ -103,7 +105,7 @@ def _without_empty_rows(block: Block) -> Block:
 def _check_lengths(block: Block) -> None:
     for cells in block.columns:
         text = cells.field("text") if cells.type == MIXED else cells
-        if text.type not in (pa.string(), pa.large_string()) or text.nbytes <= MAX_CELL_LENGTH:
+        if text.type != pa.string() or text.nbytes <= MAX_CELL_LENGTH:
             continue
         if (pc.max(pc.binary_length(text)).as_py() or 0) > MAX_CELL_LENGTH:
             at = pc.index(pc.greater(pc.utf8_length(text), MAX_CELL_LENGTH), True).as_py()

@@ -1,6 +1,7 @@
 """Numbers in their many spellings."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -20,7 +21,10 @@ SPELLING: dict[Mark, str] = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\."
 ANY_NUMBER = "|".join(SPELLING.values())
 AMBIGUOUS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _INFINITE = r"(?i)[+-]?inf(?:inity)?"
-_UNIT = r"^[-+(]?(?P<before>[A-Z]{0,2}\p{Sc})? ?[-+]?[\d.,' ]*\d ?(?P<after>[%°\p{Sc}\pL][\pL/²³]{0,7})?\)?$"
+CURRENCY = r"[A-Z]{0,2}[$¢£¥₠-₿]"
+_UNIT = re.compile(
+    rf"[-+(]?({CURRENCY})? ?[-+]?[\d.,' ]*\d\s?({CURRENCY}|%|°?[^\W\d][a-zA-Z/²³]{{0,7}}|°)?\)?"
+)
 
 
 def _plain(text: pa.Array, unit: str | None) -> pa.Array:
@@ -50,15 +54,15 @@ def to_numbers(text: pa.Array, mark: Mark, unit: str | None = None) -> pa.Array:
 
 
 def find_unit(text: pa.Array) -> str:
-    """The currency or unit that nearly all of these filled cells carry, or ""."""
-    found = pc.extract_regex(text, _UNIT).drop_null()
-    units = pc.binary_join_element_wise(found.field("before"), found.field("after"), "")
-    tally = units.value_counts().to_pylist()
-    best = max(tally, key=lambda entry: entry["counts"], default={"values": "", "counts": 0})
+    """The currency or unit that nearly all of the filled cells carry, or ""."""
+    text = thin(text, 100)
+    found = (_UNIT.fullmatch(cell) for cell in text.to_pylist() if len(cell) < 50)
+    units = Counter("".join(match.groups("")) for match in found if match)
+    unit, cells = (units.most_common(1) or [("", 0)])[0]
     # A single letter is as often a code (flat 12B) or a multiplier (5k).
-    if re.fullmatch("[A-Za-z]", best["values"]) and not count(pc.ends_with(text, " " + best["values"])):
+    if re.fullmatch("[A-Za-z]", unit) and not count(pc.ends_with(text, " " + unit)):
         return ""
-    return str(best["values"]) if is_stray(len(text) - best["counts"], len(text)) else ""
+    return unit if is_stray(len(text) - cells, len(text), 0.1) else ""
 
 
 def looks_numeric(text: pa.Array, unit: str) -> bool:
@@ -72,13 +76,21 @@ def looks_numeric(text: pa.Array, unit: str) -> bool:
     return is_stray(len(text) - len(good), len(text), 0.2 if len(good.unique()) > 20 else 0.02)
 
 
+def marked(text: pa.Array) -> pa.Array:
+    """The cells with a point or a comma. Searching the bytes first makes whole numbers nearly free."""
+    raw = bytes(text.buffers()[2] or b"")
+    return text.filter(pc.match_substring_regex(text, "[.,]")) if b"." in raw or b"," in raw else text[:0]
+
+
 def decimal_mark(text: pa.Array) -> Mark | None:
     """The decimal mark that the cells prove, if any: 1,5 proves one and 1,500 does not."""
-    marked = thin(text.filter(pc.match_substring_regex(text, "[.,]")))
-    digits = pc.replace_substring_regex(_plain(marked, None), r"^[^\d.,]+|\D+$", "")
+    if not len(text := marked(text)):
+        return None
+    digits = pc.replace_substring_regex(_plain(thin(text), None), r"^[^\d.,]+|\D+$", "")
     fits = {mark: count(matches(digits, pattern)) for mark, pattern in SPELLING.items()}
     mark = max(fits, key=fits.__getitem__)
-    return None if is_stray(abs(fits["."] - fits[","]), fits[mark]) else mark
+    proofs = abs(fits["."] - fits[","])
+    return None if is_stray(proofs, fits[mark]) and 2 * proofs < max(fits[mark], 1) else mark
 
 
 def sentinels(missing: Sequence[str]) -> list[float]:

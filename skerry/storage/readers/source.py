@@ -1,7 +1,9 @@
 """An open table: its names, what its columns hold, and its rows in typed chunks."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cached_property
 from itertools import islice
@@ -14,7 +16,7 @@ import pyarrow.compute as pc
 
 from skerry.errors import Refusal, did_you_mean
 from skerry.storage.readers import numbers, times
-from skerry.storage.readers.cells import as_typed, count, fold, is_stray, thin
+from skerry.storage.readers.cells import as_typed, count, fold, is_stray
 from skerry.storage.readers.contract import REJECTS, Chunk, Column, Mark, ReadOptions
 from skerry.storage.readers.convert import CLOCK, FAULTS, convert, filled, guess, is_dated, spelled_numbers
 from skerry.storage.readers.formats import data_blocks, open_grid
@@ -63,7 +65,9 @@ class Source:
             if all(found.values()):
                 break
         columns = [found[name] or Column(name=name, kind="number") for name in map(self._require, names)]
-        return [self._with_decimal(self._with_formats(column), self._head) for column in columns]
+        return [
+            self._with_formats(c) if c.kind == "time" else self._with_decimal(c, self._head) for c in columns
+        ]
 
     def infer_time(self, names: Sequence[str], time_format: str | None) -> Column:
         """The time that one or several columns make together."""
@@ -90,13 +94,11 @@ class Source:
 
     def chunks(self, columns: Mapping[str, Column]) -> Iterator[Chunk]:
         """Every row in the file's order, under the keys of `columns`."""
-        asked: dict[str, str] = {}
-        for name in (name for column in columns.values() for name in column.sources):
-            if asked.setdefault(found := self._require(name), name) != name:
-                raise Refusal(
-                    f"{self.path} has one column, {found!r}, for both {asked[found]!r} and {name!r}. "
-                    "Add the other."
-                )
+        asked: dict[tuple[str, str], str] = {}
+        for name, kind in ((name, column.kind) for column in columns.values() for name in column.sources):
+            other = asked.setdefault((self._require(name), kind), name)
+            if other != name:
+                raise Refusal(f"{self.path} has one column for both {other!r} and {name!r}. Add the other.")
         return _gathered(self._converted({alias: self._with_formats(c) for alias, c in columns.items()}))
 
     def _require(self, name: str) -> str:
@@ -114,8 +116,14 @@ class Source:
         )
 
     def _blocks(self) -> Iterator[Block]:
+        """Every block. The next is parsed while this one is converted, as Arrow releases the GIL."""
         yield self._head
-        yield from islice(data_blocks(self.path, self._grid), 1, None)
+        rest = islice(data_blocks(self.path, self._grid), 1, None)
+        with ThreadPoolExecutor(1) as pool:
+            ahead = pool.submit(next, rest, None)
+            while block := ahead.result():
+                ahead = pool.submit(next, rest, None)
+                yield block
 
     def _with_formats(self, column: Column) -> Column:
         """The column with this file's style of dates, or with its unit if none was remembered."""
@@ -123,6 +131,11 @@ class Source:
         if column.kind == "number" and column.unit is None:
             seen = guess(column.name, head[0], self._options)
             return column.model_copy(update={"unit": seen and seen.unit})
+        if column.kind == "number" and not column.unit:
+            # A new currency sign, or a unit that the name already gives, cannot have changed the scale.
+            unit = numbers.find_unit(spelled_numbers(head[0]))
+            if unit and (f"({unit})" in column.name or re.fullmatch(numbers.CURRENCY, unit)):
+                return column.model_copy(update={"unit": unit})
         if column.kind != "time" or (len(head) == 1 and is_dated(head[0])):
             return column
         blocks = (
@@ -141,12 +154,13 @@ class Source:
     @cached_property
     def _file_mark(self) -> Mark | None:
         """The decimal mark on which the file's columns of numbers agree."""
-        samples = {name: thin(self._cells(self._head, name), 200) for name in self.names}
-        marks = {
-            self._own_mark(name, self._head)
-            for name, cells in samples.items()
-            if (seen := guess(name, cells, self._options)) and seen.kind == "number" and seen.unit != CLOCK
-        } - {None}
+        marks = set()
+        for name in self.names:
+            mark = self._own_mark(name, self._head)
+            if mark and mark not in marks:
+                seen = guess(name, self._cells(self._head, name), self._options)
+                if seen and seen.kind == "number" and seen.unit != CLOCK:
+                    marks.add(mark)
         return marks.pop() if len(marks) == 1 else None
 
     def _with_decimal(self, column: Column, block: Block, *, respelled: bool = False) -> Column:
@@ -157,7 +171,7 @@ class Source:
         mark = self._own_mark(name, block) or (self._file_mark if respelled else None)
         mark = mark or self._options.decimal or column.decimal or self._file_mark
         if mark is None:
-            text = spelled_numbers(self._cells(block, name))
+            text = numbers.marked(spelled_numbers(self._cells(block, name)))
             doubt = r"[.,]" if self._grid.decimal is None else ","
             doubtful = text.filter(pc.match_substring_regex(text, rf"^\D*[1-9]\d{{0,2}}{doubt}\d{{3}}\D*$"))
             if len(doubtful):

@@ -50,10 +50,11 @@ def _encoding(path: Path) -> str:
             pass
         if b"\0" not in sample[:4]:
             sample += file.readline(65_536)
-    match = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
-    if match is None:
+    fitting = from_bytes(sample, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10)
+    names = {name for match in fitting for name in match.could_be_from_charset}
+    if not names:
         raise UnicodeError
-    return match.encoding.replace("utf_8", "utf_8_sig")
+    return "utf_8_sig" if "utf_8" in names else min(names)
 
 
 def _read(stream: TextIO, size: int) -> str:

@@ -27,7 +27,8 @@ _CLOCK = re.compile(
     r" ?(?:z|utc|gmt)? ?(?:([+-])(\d\d):?(\d\d)?)?",
     re.IGNORECASE,
 )
-_DATE_THEN_CLOCK = r"^(?P<day>.{6,}?)(?:[T_ ,]+(?P<clock>\d\d?(?::\d\d|\.\d\d\.\d\d| ?[AaPp][Mm]).*))?$"
+_CLOCK_SHAPE = r"\d\d?(?::\d\d|\.\d\d\.\d\d| ?[AaPp][Mm]).*"
+_DATE_THEN_CLOCK = rf"^(?P<day>.{{6,}}?)(?:[T_ ,]+(?P<clock>{_CLOCK_SHAPE}))?$"
 
 
 def _day(text: str, order: str) -> int | None:
@@ -88,18 +89,25 @@ def to_clock(text: pa.Array) -> pa.Array:
     return per_value(text, _clock, pa.int64())
 
 
-def looks_like_clock(text: pa.Array) -> bool:
-    shaped = only(text, matches(text, r"\d\d?(?::\d\d|\.\d\d\.\d\d| ?[AaPp][Mm]).*"))
-    return is_stray(to_clock(shaped).null_count, len(text))
+def non_clocks(text: pa.Array) -> int:
+    return int(to_clock(only(text, matches(text, _CLOCK_SHAPE))).null_count)
 
 
-def looks_like_dates(text: pa.Array, date_format: str | None) -> bool:
-    styles = [*ORDERS, *filter(None, [date_format])]
-    return any(is_stray(to_times([text], style).null_count, len(text), 0.1) for style in styles)
+def non_dates(text: pa.Array, date_format: str | None) -> int:
+    return int(min(to_times([text], style).null_count for style in (*ORDERS, date_format) if style))
 
 
-def to_times(parts: Sequence[pa.Array], style: str) -> pa.Array:
+def from_stored(cells: pa.Array) -> pa.Array:
+    """Typed dates or timestamps in UTC; null beyond the year 9999, where databases put infinity."""
+    years = pc.year(cells)
+    return only(cells, pc.and_(pc.greater(years, 0), pc.less(years, 10_000))).cast(UTC, safe=False)
+
+
+def to_times(parts: Sequence[pa.Array], style: str | None) -> pa.Array:
     """Timestamps from a column of text, or from a date and a time of day; null where they do not fit."""
+    if style is None:  # only what reads alike either way can be trusted
+        times = to_times(parts, "dmy")
+        return only(times, pc.equal(times, to_times(parts, "mdy")))
     if style not in (*ORDERS, NUMERIC):
         coded = pc.binary_join_element_wise(*parts, " ").dictionary_encode()
         try:
@@ -111,6 +119,7 @@ def to_times(parts: Sequence[pa.Array], style: str) -> pa.Array:
     if len(rest) > 1:
         return pa.nulls(len(text), UTC)
     if style == NUMERIC:
+        text = only(text, matches(text, r"\d{4,13}(?:[.,]\d+)?"))
         day, clock = per_value(text, partial(_from_number, years=not rest), pa.int64()), 0
     else:
         for iso in () if rest else (pa.timestamp("us"), UTC):
@@ -137,36 +146,42 @@ def choose_style(
     preferred = [style for given in (setting, remembered) if given for style in (given, _order_of(given))]
     styles = [s for s in dict.fromkeys([*preferred, *ORDERS, NUMERIC]) if "%" in s or s in (*ORDERS, NUMERIC)]
     fits: Counter[str] = Counter()
-    rivals: dict[str, str] = {}
+    clashes: dict[str, str] = {}
     for parts in blocks:
         read = {style: to_times(parts, style) for style in styles}
         fits.update({style: len(times) - times.null_count for style, times in read.items()})
         best = max(styles, key=fits.__getitem__)
         for style, times in read.items():
-            clash = pc.not_equal(times, read[best])
+            if not count(clash := pc.not_equal(times, read[best])):
+                continue
             # 24/03/26 could be year first, but not if that scatters the same rows over more years.
-            if count(clash) and not (style == "ymd" and _span(times) > _span(read[best])):
-                rivals.setdefault(style, parts[0].filter(clash)[0].as_py())
-                strays = count(pc.and_(times.is_valid(), read[best].is_null()))
-                if not is_stray(strays, len(times)):
-                    raise Refusal(
-                        f"{where} mixes day-first and month-first dates, so {rivals[style]!r} could be "
-                        "either. Write them all one way, such as 2024-01-31."
-                    )
-        close = [s for s in rivals if s != best and is_stray(fits[best] - fits[s], fits[best])]
+            if style == "ymd" and style not in preferred and _span(times) > _span(read[best]):
+                styles.remove(style)
+                continue
+            clashes |= dict.fromkeys((style, best), parts[0].filter(clash)[0].as_py())
+            if not is_stray(count(pc.and_(times.is_valid(), read[best].is_null())), len(times)):
+                raise Refusal(
+                    f"{where} mixes day-first and month-first dates, so {clashes[style]!r} could be either. "
+                    "Write them all one way, such as 2024-01-31."
+                )
+        if fits[best] and not clashes and "ymd" in styles and all(fits[o] == fits[best] for o in ORDERS):
+            return next((style for style in preferred if fits[style] == fits[best]), None)
+        rivals = [style for style in styles if _order_of(style) != _order_of(best)]
+        close = [s for s in rivals if fits[s] and is_stray(fits[best] - fits[s], fits[best])]
         if fits[best] and not close:
-            alike = best in ORDERS and len({fits[order] for order in ORDERS}) == 1 and not rivals
-            return None if alike else best
+            return best
     if not fits.total():
         return remembered
-    wanted = next((style for style in preferred if style in (best, *close)), None)
+    wanted = next((style for style in preferred if style in close or fits[style] == fits[best]), None)
     # One odd date cannot overturn a known order, but in a short file it may be the only witness.
     if wanted and (setting or fits[wanted] >= 0.98 * fits[best]):
         return wanted
     if not wanted and all(fits[style] < fits[best] for style in close):
         return best
+    if best not in clashes or ("ymd" in close and "ymd" not in clashes):
+        return None  # at most a few strays are in doubt, and they are rejected as rows
     raise Refusal(
-        f"{where} has dates such as {rivals[close[0]]!r} that could be day first or month first. Say which "
+        f"{where} has dates such as {clashes[best]!r} that could be day first or month first. Say which "
         "with --date-format '%d/%m/%Y' or '%m/%d/%Y' (date_format in skerry.toml)."
     )
 
