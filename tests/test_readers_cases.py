@@ -153,6 +153,8 @@ def test_layouts(read, content, expected):
         ("1.5,x\n2.5,y\n", "Add a header row"),
         (column_of("01/02/2026|03/04/2026"), "'01/02/2026'.*--date-format"),
         (column_of("12.500|7"), "'12.500'.*--decimal"),
+        ("a,b\n1.292,x\n955,x\n870,x\n901,x\n", "'1.292'.*--decimal"),
+        ("a;b\n1,292;2,5\n955;1\n870;1\n901;1\n", "'1,292'.*--decimal"),
         ({"one": [["a", "b"], [1, 2]], "two": [["a", "b"], [3, 4]]}, "--table.*'one', 'two'"),
         (",".join(f"c{i}" for i in range(MAX_COLUMNS + 1)), "more than 5,000 columns"),
         (f"a,b\n1,2\n3,{'x' * (MAX_CELL_LENGTH + 1)}\n", "line 3 has a cell of more than 100,000"),

@@ -76,7 +76,7 @@ def looks_numeric(text: pa.Array, unit: str) -> bool:
     return is_stray(len(text) - len(good), len(text), 0.2 if len(good.unique()) > 20 else 0.02)
 
 
-def marked(text: pa.Array) -> pa.Array:
+def _marked(text: pa.Array) -> pa.Array:
     """The cells with a point or a comma. Searching the bytes first makes whole numbers nearly free."""
     raw = bytes(text.buffers()[2] or b"")
     return text.filter(pc.match_substring_regex(text, "[.,]")) if b"." in raw or b"," in raw else text[:0]
@@ -84,13 +84,27 @@ def marked(text: pa.Array) -> pa.Array:
 
 def decimal_mark(text: pa.Array) -> Mark | None:
     """The decimal mark that the cells prove, if any: 1,5 proves one and 1,500 does not."""
-    if not len(text := marked(text)):
+    if not len(text := _marked(text)):
         return None
     digits = pc.replace_substring_regex(_plain(thin(text), None), r"^[^\d.,]+|\D+$", "")
     fits = {mark: count(matches(digits, pattern)) for mark, pattern in SPELLING.items()}
     mark = max(fits, key=fits.__getitem__)
     proofs = abs(fits["."] - fits[","])
     return None if is_stray(proofs, fits[mark]) and 2 * proofs < max(fits[mark], 1) else mark
+
+
+def in_doubt(text: pa.Array, mark: Mark | None, *, known: bool) -> str | None:
+    """A cell such as 1,500 that it would be a guess to read with a mark that is known or only customary."""
+    if not len(marked := _marked(text)):
+        return None
+    # Beside 955 and 870, with no 1.5 or 1.25 anywhere, 1.292 is likelier a thousand than a fraction.
+    grouped = len(text.filter(matches(text, r"[1-9]\d\d")).unique()) > 2
+    if grouped and not matches(marked, AMBIGUOUS).false_count:
+        signs: str = mark if mark and known else ".,"
+    else:
+        signs = "" if known else "," if mark else ".,"
+    doubtful = marked.filter(matches(marked, rf"\D*[1-9]\d{{0,2}}[{signs}]\d{{3}}\D*")) if signs else text[:0]
+    return doubtful[0].as_py() if len(doubtful) else None
 
 
 def sentinels(missing: Sequence[str]) -> list[float]:

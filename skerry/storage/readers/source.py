@@ -169,16 +169,14 @@ class Source:
             return column
         name = self._require(column.name)
         mark = self._own_mark(name, block) or (self._file_mark if respelled else None)
-        mark = mark or self._options.decimal or column.decimal or self._file_mark
-        if mark is None:
-            text = numbers.marked(spelled_numbers(self._cells(block, name)))
-            doubt = r"[.,]" if self._grid.decimal is None else ","
-            doubtful = text.filter(pc.match_substring_regex(text, rf"^\D*[1-9]\d{{0,2}}{doubt}\d{{3}}\D*$"))
-            if len(doubtful):
+        if not (mark := mark or self._options.decimal):
+            mark = column.decimal or self._file_mark
+            text = spelled_numbers(self._cells(block, name))
+            if example := numbers.in_doubt(text, mark or self._grid.decimal, known=mark is not None):
                 raise Refusal(
-                    f"Column {name!r} of {self.path} has numbers such as {doubtful[0].as_py()!r}, whose mark "
-                    "could be a decimal or a thousands separator. Give the decimal mark with --decimal . or "
-                    "--decimal , (decimal in skerry.toml)."
+                    f"Column {name!r} of {self.path} has numbers such as {example!r}, whose mark could be a "
+                    "decimal or a thousands separator. Give the decimal mark with --decimal . or --decimal , "
+                    "(decimal in skerry.toml)."
                 )
         return column.model_copy(update={"decimal": mark})
 
