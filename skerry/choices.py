@@ -1,0 +1,24 @@
+"""The choices that the library and the pipeline's settings share."""
+
+from numbers import Real
+from typing import Any, Literal, get_args
+
+from skerry.errors import Refusal, did_you_mean
+
+Preset = Literal["fast", "default", "best"]
+Objective = Literal["adaptive", "narrowest"]
+Method = Literal["beta-optim", "bonferroni", "marginal"]
+MAX_TARGETS = 1000
+
+
+def check_level(level: Any) -> float:
+    if isinstance(level, Real) and 0 < float(level) < 1:
+        return float(level)
+    percent = isinstance(level, Real) and 1 < float(level) < 100
+    example = f"For {level:g}%, write {level / 100:g}." if percent else "For 90%, write 0.9."
+    raise Refusal(f"A level is a number strictly between 0 and 1, not {level!r}. {example}")
+
+
+def check_choice(name: str, value: object, choices: object) -> None:
+    if value not in get_args(choices):
+        raise Refusal(f"There is no {name} {value!r}. {did_you_mean(str(value), get_args(choices))}")

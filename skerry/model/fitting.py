@@ -1,0 +1,148 @@
+"""The steps from a table to a calibrated model. `DisjointRegressor.fit` and the pipeline's tasks both call these.
+
+prepare → choose_members → train_group (in parallel) → assemble → calibrate
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from skerry.choices import Method, Objective, Preset
+from skerry.errors import Refusal
+from skerry.model import Floats, Ints
+from skerry.model.calibration import Calibration, Tails
+from skerry.model.cells import Cells, Units
+from skerry.model.compute import Compute
+from skerry.model.features import Encoder
+from skerry.model.head import fit_head
+from skerry.model.network import Architecture, Members
+from skerry.model.predictor import Model, Predictor
+from skerry.model.presets import RECIPES
+from skerry.model.splits import folds
+from skerry.model.tables import as_codes
+from skerry.model.targets import Bounds, Targets
+from skerry.model.training import FOLDS, Examples, Member, Schedule, train
+
+MIN_ROWS = 5
+ADAPTIVITY: dict[Objective, float] = {"adaptive": 0.9, "narrowest": 0.0}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that training needs."""
+
+    encoder: Encoder
+    targets: Targets
+    examples: Examples
+    architecture: Architecture
+    schedule: Schedule
+    preset: Preset
+
+
+def check_training_rows(count: int) -> None:
+    if count < MIN_ROWS:
+        raise Refusal(f"Training needs at least {MIN_ROWS} labelled rows, and has {count} sample(s). Add more.")
+
+
+def prepare(
+    table: pd.DataFrame,
+    y: Floats,
+    names: Sequence[str],
+    *,
+    groups: Ints | None,
+    bounds: Mapping[str, Bounds],
+    preset: Preset,
+    seed: int,
+) -> Plan:
+    if not (labelled := ~np.isnan(y).all(1)).all():
+        table, y, groups = table[labelled], y[labelled], None if groups is None else groups[labelled]
+    check_training_rows(len(y))
+    encoder, targets, recipe = Encoder.fit(table), Targets.fit(names, y, bounds), RECIPES[preset]
+    x = encoder(table)
+    fold = folds(len(y), groups, max(200, 2000 // len(names)), np.random.default_rng(seed))
+    z = targets.standardise(y).clamp(-1e4, 1e4).float()
+    return Plan(
+        encoder,
+        targets,
+        Examples(x, z, targets.half_bins(), torch.from_numpy(fold)),
+        recipe.architecture(x, encoder.vocabulary, len(names)),
+        recipe.schedule(len(y), len(names), seed),
+        preset,
+    )
+
+
+def choose_members(plan: Plan, compute: Compute) -> list[Member]:
+    """The ensemble to train, in the style that does best on three of the folds after a short trial."""
+    recipe = RECIPES[plan.preset]
+    style = recipe.styles[0]
+    if len(recipe.styles) > 1:
+        trial = replace(plan.schedule, steps=max(100, plan.schedule.steps // 4))
+        examples = plan.examples.to(compute.device)
+        losses = compute.map(
+            lambda group: train(examples, plan.architecture, trial, group).loss,
+            in_groups([Member(0, style, (7, 8, 9)) for style in recipe.styles], compute.threads),
+        )
+        style = recipe.styles[int(torch.cat(losses).argmin())]
+    return [Member(number, style, (number % FOLDS,)) for number in range(recipe.members)]
+
+
+def in_groups(members: Sequence[Member], count: int) -> list[list[Member]]:
+    """Members in up to `count` even groups, in order."""
+    parts = np.array_split(np.arange(len(members)), min(count, len(members)))
+    return [[members[i] for i in part] for part in parts]
+
+
+def train_group(
+    plan: Plan, members: Sequence[Member], compute: Compute, advance: Callable[[float], None] = lambda _: None
+) -> Members:
+    """Train members side by side on one machine: a batched group on each core, or one on the GPU."""
+    examples = plan.examples.to(compute.device)
+    return Members.join(
+        compute.map(
+            lambda group: train(examples, plan.architecture, plan.schedule, group, advance).members,
+            in_groups(members, compute.threads),
+        )
+    )
+
+
+def assemble(plan: Plan, groups: Sequence[Members], objective: Objective) -> Predictor:
+    """Average the members, fit the DDD head, and fix the targets' tails from the model's own distribution."""
+    cpu = Compute.choose("cpu", 1)
+    return cpu.map(lambda members: _assemble(plan, members, objective), [Members.join(groups)])[0]
+
+
+def _assemble(plan: Plan, members: Members, objective: Objective) -> Predictor:
+    generator, count = torch.Generator().manual_seed(plan.schedule.seed), len(plan.targets)
+    rows = max(250, 2000 // count)
+    with torch.no_grad():
+        mixture = members.averaged(plan.examples.x[torch.randint(len(plan.examples.x), (rows,), generator=generator)])
+    head = fit_head(mixture, ADAPTIVITY[objective], generator)
+    units = Units.of(plan.targets, torch.device("cpu"))
+    cells = Cells(mixture, head, units)
+    draws = (units.nearest(mixture.sample(generator).view(count, rows)) for _ in range(16))
+    tails = Tails.fit(torch.cat([cells.scores(y) for y in draws]).numpy())
+    return Predictor(plan.encoder, plan.targets, members, head, tails)
+
+
+def calibrate(
+    predictor: Predictor,
+    table: pd.DataFrame,
+    y: Floats,
+    compute: Compute,
+    *,
+    method: Method,
+    groups: Ints | None = None,
+    segments: Any = None,
+) -> Model:
+    codes, names = (None, ()) if segments is None else as_codes(segments, len(y), "segments")
+    return Model(predictor, Calibration(method, predictor.depths(table, y, compute), groups, codes, names))
+
+
+def check_calibration_rows(y: Floats, groups: Ints | None, method: Method, levels: Sequence[float]) -> None:
+    """Refuse levels that these labels are too few for, before any time is spent on training."""
+    for level in sorted(levels, reverse=True):
+        Calibration(method, 0 * y, groups).thresholds(level)
