@@ -144,9 +144,7 @@ def test_any_dialect_reads_back(tmp_path, seed):
 
 
 @pytest.mark.parametrize("seed", range(2))
-@pytest.mark.parametrize(
-    "save", [save_json_lines, save_parquet, save_parquet_folder, save_workbook, save_duckdb]
-)
+@pytest.mark.parametrize("save", [save_json_lines, save_parquet, save_parquet_folder, save_workbook, save_duckdb])
 def test_any_format_reads_back(tmp_path, save, seed):
     rows = generate(random.Random(seed))
     first = save(tmp_path / "table [1]", rows)

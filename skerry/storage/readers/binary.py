@@ -61,8 +61,7 @@ def open_parquet(path: Path) -> Grid:
                 for batch in parquet.iter_batches(block_rows(len(header)), use_threads=False):
                     stored = dict(zip(batch.schema.names, batch.columns, strict=True))
                     yield [
-                        stored[name] if name in stored else pa.repeat(keys.get(name, ""), len(batch))
-                        for name in header
+                        stored[name] if name in stored else pa.repeat(keys.get(name, ""), len(batch)) for name in header
                     ]
 
     names = ["" if name.startswith("__index_level_") else name.strip() for name in header]

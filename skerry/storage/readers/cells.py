@@ -96,9 +96,7 @@ def as_typed(cells: pa.Array) -> pa.Array:
         cells = only(cells, pc.invert(pc.is_nan(doubles)))
     elif pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         cells = pc.replace_substring_regex(cells.cast(pa.string()), r"( 00:00:00)?(\.0+)?$", "")
-    elif not (
-        kind == pa.string() or is_numeric(cells) or pa.types.is_boolean(kind) or pa.types.is_date(kind)
-    ):
+    elif not (kind == pa.string() or is_numeric(cells) or pa.types.is_boolean(kind) or pa.types.is_date(kind)):
         cells = pa.array(map(spell, cells.to_pylist()), pa.string())
     text = pc.utf8_trim(cells.cast(pa.string()), _PADDING)
     return only(text, pc.not_equal(text, ""))

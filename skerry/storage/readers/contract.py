@@ -12,9 +12,7 @@ MAX_COLUMNS = 5_000
 MAX_CELL_LENGTH = 100_000
 
 Mark = Literal[".", ","]
-REJECTS = pa.schema(
-    {"line": pa.int64(), "column_name": pa.string(), "value": pa.string(), "reason": pa.string()}
-)
+REJECTS = pa.schema({"line": pa.int64(), "column_name": pa.string(), "value": pa.string(), "reason": pa.string()})
 
 
 @dataclass(frozen=True)

@@ -39,9 +39,7 @@ def spelled_numbers(cells: pa.Array) -> pa.Array:
 def guess(name: str, cells: pa.Array, options: ReadOptions) -> Column | None:
     """A column's kind and unit, or None if these cells are all missing."""
     if is_numeric(cells) or is_dated(cells):
-        return (
-            Column(name=name, kind="time") if is_dated(cells) else Column(name=name, kind="number", unit="")
-        )
+        return Column(name=name, kind="time") if is_dated(cells) else Column(name=name, kind="number", unit="")
     text = filled(cells, options).drop_null()
     if not len(text):
         return None

@@ -78,8 +78,7 @@ def choose_table(names: Sequence[str], likely: Sequence[str], wanted: str | None
     if not likely:
         raise Refusal(f"it has no {noun} with data. Export it again.")
     raise Refusal(
-        f"it has several {noun}s with data. Pick one with --table (table in skerry.toml). "
-        + did_you_mean("", likely)
+        f"it has several {noun}s with data. Pick one with --table (table in skerry.toml). " + did_you_mean("", likely)
     )
 
 
@@ -113,8 +112,7 @@ def find_header(rows: Rows, expected: Sequence[str]) -> tuple[int, list[str]]:
     body = [row for row in rows[at + 1 :] if any(row)]
     if not known and body and _is_data(rows[at], body[0]):
         raise Refusal(
-            f"its first row ({', '.join(rows[at][:4])[:80]}) looks like data, not column names. "
-            "Add a header row."
+            f"its first row ({', '.join(rows[at][:4])[:80]}) looks like data, not column names. Add a header row."
         )
     return at, [
         name or (f"column_{i + 1}" if 2 * sum(any(row[i : i + 1]) for row in body) > len(body) else "")

@@ -22,9 +22,7 @@ ANY_NUMBER = "|".join(SPELLING.values())
 AMBIGUOUS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _INFINITE = r"(?i)[+-]?inf(?:inity)?"
 CURRENCY = r"[A-Z]{0,2}[$¢£¥₠-₿]"
-_UNIT = re.compile(
-    rf"[-+(]?({CURRENCY})? ?[-+]?[\d.,' ]*\d\s?({CURRENCY}|%|°?[^\W\d][a-zA-Z/²³]{{0,7}}|°)?\)?"
-)
+_UNIT = re.compile(rf"[-+(]?({CURRENCY})? ?[-+]?[\d.,' ]*\d\s?({CURRENCY}|%|°?[^\W\d][a-zA-Z/²³]{{0,7}}|°)?\)?")
 
 
 def _plain(text: pa.Array, unit: str | None) -> pa.Array:

@@ -65,9 +65,7 @@ class Source:
             if all(found.values()):
                 break
         columns = [found[name] or Column(name=name, kind="number") for name in map(self._require, names)]
-        return [
-            self._with_formats(c) if c.kind == "time" else self._with_decimal(c, self._head) for c in columns
-        ]
+        return [self._with_formats(c) if c.kind == "time" else self._with_decimal(c, self._head) for c in columns]
 
     def infer_time(self, names: Sequence[str], time_format: str | None) -> Column:
         """The time that one or several columns make together."""
@@ -111,9 +109,7 @@ class Source:
 
     @cached_property
     def _head(self) -> Block:
-        return next(data_blocks(self.path, self._grid), None) or Block.from_rows(
-            {}, len(self._grid.header), []
-        )
+        return next(data_blocks(self.path, self._grid), None) or Block.from_rows({}, len(self._grid.header), [])
 
     def _blocks(self) -> Iterator[Block]:
         """Every block. The next is parsed while this one is converted, as Arrow releases the GIL."""
@@ -139,8 +135,7 @@ class Source:
         if column.kind != "time" or (len(head) == 1 and is_dated(head[0])):
             return column
         blocks = (
-            [filled(self._cells(block, name), self._options) for name in column.sources]
-            for block in self._blocks()
+            [filled(self._cells(block, name), self._options) for name in column.sources] for block in self._blocks()
         )
         where = f"Column {column.sources[0]!r} of {self.path}"
         style = times.choose_style(blocks, self._options.date_format, column.date_format, where)
@@ -200,9 +195,7 @@ class Source:
                     rejects += [(line, column.name, value, FAULTS[column.kind]) for line, value in shown]
             table = pa.table(values)
             refused = list(zip(*sorted(rejects), strict=True)) or [()] * len(REJECTS)
-            yield Chunk(
-                table if good.all() else table.filter(good), block.lines[good], pa.table(refused, REJECTS)
-            )
+            yield Chunk(table if good.all() else table.filter(good), block.lines[good], pa.table(refused, REJECTS))
 
 
 def _shown(cells: Sequence[pa.Array], rows: list[int]) -> list[str]:

@@ -85,9 +85,7 @@ def open_text(path: Path, options: ReadOptions) -> Grid:
     return _open_delimited(opener, head, options.expected)
 
 
-def _records(
-    text: str, separator: str, more: Callable[[], str] = str
-) -> Iterator[tuple[int, list[str] | None, str]]:
+def _records(text: str, separator: str, more: Callable[[], str] = str) -> Iterator[tuple[int, list[str] | None, str]]:
     """Each record's offset in lines, its cells (None for broken quoting) and its text.
 
     A quote that is never closed costs its own line only. A quoted cell that runs past the end of

@@ -1,0 +1,72 @@
+"""The options that commands share."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+app = typer.Typer(
+    help="Regression predictions as calibrated unions of disjoint intervals.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+DEFAULT_WORKSPACE = Path("skerry-workspace")
+WorkspaceOption = Annotated[
+    Path,
+    typer.Option("--workspace", envvar="SKERRY_WORKSPACE", metavar="DIR", help="The workspace's folder."),
+]
+Append = Annotated[
+    bool, typer.Option("--append", help="Rows with no ids that repeat stored ones are new observations.")
+]
+Replace = Annotated[bool, typer.Option("--replace", help="The file is a newer export of stored rows with no ids.")]
+
+# Each is a setting of the same name.
+TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
+    "target": (list[str], "COL", "A column to predict, or a pattern such as 'demand_*'. Can be repeated."),
+    "level": (list[float], "0.9", "A level to publish; the first is monitored. Can be repeated."),
+    "id": (list[str], "COL", "A column that identifies a record. Several combine."),
+    "time": (list[str], "COL", "A column that gives a record's time. Several combine."),
+    "ignore": (list[str], "COL", "A column to leave out. Can be repeated."),
+    "missing": (
+        list[str],
+        "TEXT",
+        "Another spelling of an empty cell, as in --missing=-200. Can be repeated.",
+    ),
+    "entity": (str, "COL", "Keep each entity on one side of the split."),
+    "segment": (str, "COL", "Hold the level within each segment."),
+    "time_format": (str, "FORMAT", "A strptime format for the time columns, joined by a space."),
+    "date_format": (str, "FORMAT", "A strptime format that settles ambiguous dates."),
+    "decimal": (str, "MARK", "The decimal mark, where numbers are ambiguous."),
+    "table": (str, "NAME", "The sheet of a workbook, or table of a DuckDB file."),
+    "preset": (str, "fast|default|best", "How long to train."),
+    "seed": (int, "N", "The random seed."),
+}
+
+
+def describes_table(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the table options. Those that were typed reach it as the dictionary `options`."""
+
+    @wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        typed = {name: value for name in TABLE_OPTIONS if (value := arguments.pop(name)) not in (None, [])}
+        command(options=typed, **arguments)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    added = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=about)],
+        )
+        for name, (kind, metavar, about) in TABLE_OPTIONS.items()
+    ]
+    wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
+    return wrapper

@@ -1,0 +1,15 @@
+"""All that touches Prefect: the order of the steps, schedules and triggers.
+
+Prefect reads its settings when it is imported, so this package switches its telemetry off first.
+"""
+
+import os
+
+for _name, _value in {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    "PREFECT_LOGGING_EXTRA_LOGGERS": "skerry",
+}.items():
+    os.environ.setdefault(_name, _value)

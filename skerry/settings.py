@@ -1,0 +1,126 @@
+"""The workspace's `skerry.toml`."""
+
+import textwrap
+import tomllib
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+import tomlkit
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+
+from skerry.choices import Method, Objective, Preset, check_level
+from skerry.errors import Refusal, did_you_mean
+
+ROLES = ("target", "id", "time", "ignore", "entity", "segment")
+"""The settings that say what each column is. They are fixed once a file is stored."""
+
+
+def _several(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, OSError):
+        raise ValueError(f"{name!r} is no time zone. Use a name such as 'Europe/Oslo'") from None
+
+
+def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
+    if not bounds[0] < bounds[1]:
+        raise ValueError("write [lower, upper], with lower below upper; -inf and inf mean no bound")
+    return bounds
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
+Levels = Annotated[
+    tuple[Annotated[float, AfterValidator(check_level)], ...],
+    BeforeValidator(_several),
+    AfterValidator(lambda levels: tuple(dict.fromkeys(levels))),
+]
+
+
+def _setting(default: Any, about: str, example: object = None, **limits: Any) -> Any:
+    return Field(default, description=about, examples=[example], **limits)
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
+    target: Names = _setting((), "The columns to predict: names, or patterns such as 'demand_*'.")
+    level: Levels = _setting((0.9,), "The levels to publish. The first is the monitored one.", min_length=1)
+    id: Names = _setting((), "The columns that together identify a record.")
+    time: Names = _setting((), "The columns that together give a record's time.")
+    ignore: Names = _setting((), "Columns to leave out.")
+    entity: str | None = _setting(None, "Keeps each entity on one side of the split.", "customer")
+    segment: str | None = _setting(None, "The level holds within each value of this column.", "region")
+
+    missing: Names = _setting((), "More spellings of an empty cell.")
+    time_format: str | None = _setting(None, "A strptime format for the time columns, joined by a space.", "%Y %j")
+    date_format: str | None = _setting(None, "A strptime format that settles ambiguous dates.", "%d/%m/%Y")
+    decimal: Literal[".", ","] | None = _setting(None, "The decimal mark, where numbers are ambiguous.", ",")
+    table: str | None = _setting(None, "The sheet of a workbook, or table of a DuckDB file.", "Sheet1")
+    max_broken: float = _setting(
+        0.1,
+        "A file is refused whole when more than this share of its rows, and over 5, are broken.",
+        ge=0,
+        le=1,
+    )
+
+    preset: Preset = _setting("default", "How long to train: fast, default or best.")
+    seed: int = _setting(0, "The random seed. The split keeps the one that it was first made with.", ge=0, lt=2**31)
+    objective: Objective = _setting("adaptive", "adaptive covers hard rows too; narrowest gives up on them.")
+    calibration: Method = _setting("beta-optim", "beta-optim, bonferroni, or marginal for one target at a time.")
+    bounds: dict[str, Annotated[tuple[float, float], AfterValidator(_ordered)]] | None = _setting(
+        None, "Values that a target cannot pass. A label outside them is quarantined.", {"share": [0, 1]}
+    )
+
+    schedule: str = _setting("0 2 * * *", "When `skerry serve` starts the nightly run, as cron.")
+    timezone: Annotated[str, AfterValidator(_zone)] = _setting("UTC", "The schedule's time zone.")
+    tracking: bool = _setting(True, "Move the threshold each night, so that live coverage returns to the level.")
+    retrain_days: float = _setting(14, "Retrain when the champion is this old and there are new labels.", gt=0)
+    cooldown_days: float = _setting(5, "The least time between two automatic retrainings.", ge=0)
+
+    device: str = _setting("auto", "auto uses a GPU when there is one; or cpu, cuda, cuda:N.")
+    threads: int | None = _setting(None, "Cores for each training or scoring task: all, or 1 on a cluster.", 4, ge=1)
+    cluster: str | None = _setting(None, "A Dask scheduler to train and score on.", "tcp://127.0.0.1:8786")
+
+
+def check(values: Mapping[str, object], where: str) -> Settings:
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        key = str(first["loc"][0])
+        if first["type"] == "extra_forbidden":
+            raise Refusal(f"{where} has an unknown key {key!r}. {did_you_mean(key, Settings.model_fields)}") from None
+        reason = first["msg"].removeprefix("Value error, ").rstrip(".")
+        raise Refusal(f"{where}: {key} = {first['input']!r} is refused. {reason}.") from None
+
+
+def parse(text: str, where: str) -> Settings:
+    try:
+        return check(tomllib.loads(text), where)
+    except tomllib.TOMLDecodeError as error:
+        raise Refusal(f"{where} is not valid TOML: {error}. Text needs quotes, and lists need brackets.") from None
+
+
+def template() -> str:
+    """Every setting at its default, with what it means."""
+    lines = []
+    for name, field in Settings.model_fields.items():
+        assert field.description and field.examples
+        value = field.examples[0] if field.default is None else field.default
+        if isinstance(value, dict):
+            (value := tomlkit.inline_table()).update(field.examples[0])
+        lines += [f"# {line}" for line in textwrap.wrap(field.description, 100)]
+        lines.append(("# " if field.default is None else "") + tomlkit.dumps({name: value}))
+    return "\n".join(lines)
+
+
+def edited(text: str, changes: Mapping[str, object]) -> str:
+    """The file with these values changed, and its comments kept."""
+    for name in changes.keys() - tomllib.loads(text).keys():
+        text = text.replace(f"\n# {name} = ", f"\n{name} = ", 1)
+    document = tomlkit.parse(text)
+    document.update(changes)
+    return tomlkit.dumps(document)

@@ -1,0 +1,53 @@
+"""Skerry's SQL. Each file holds named queries, and every value reaches them as a parameter."""
+
+import re
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import duckdb
+
+Connection = duckdb.DuckDBPyConnection
+
+
+def text(file: str) -> str:
+    return (files(__name__) / f"{file}.sql").read_text("utf-8")
+
+
+@cache
+def queries(file: str) -> dict[str, str]:
+    """A file's queries by the names in their `-- name:` lines, in order."""
+    parts = re.split(r"^-- name: (\w+)\n", text(file), flags=re.MULTILINE)
+    return dict(zip(parts[1::2], parts[2::2], strict=True))
+
+
+def connect(path: str = ":memory:", **config: str) -> Connection:
+    db = duckdb.connect(path, config={"autoinstall_known_extensions": False, **config})
+    db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+    return db
+
+
+def _statements(db: Connection, name: str, values: dict[str, object]) -> list[tuple[Any, dict[str, object]]]:
+    file, query = name.split(".")
+    found = db.extract_statements(queries(file)[query])
+    return [(statement, {key: values[key] for key in statement.named_parameters}) for statement in found]
+
+
+def run(db: Connection, name: str, /, **values: object) -> None:
+    """Run the statements of the query 'file.name', each with the values that it asks for."""
+    for statement, own in _statements(db, name, values):
+        db.execute(statement, own)
+
+
+def select(db: Connection, name: str, /, **values: object) -> duckdb.DuckDBPyRelation:
+    """The same for a query that ends in a SELECT, whose rows are streamed when they are fetched."""
+    *before, (last, its_own) = _statements(db, name, values)
+    for statement, own in before:
+        db.execute(statement, own)
+    return db.sql(last, params=its_own)
+
+
+def one(db: Connection, name: str, /, **values: object) -> tuple[Any, ...]:
+    """The only row of a query that always has one."""
+    (row,) = select(db, name, **values).fetchall()
+    return row

@@ -1,0 +1,50 @@
+-- The store's schema. A workspace of format N has had the first N of these applied.
+
+-- name: format_1
+-- The ledger. A step's files count, and are published, once its row is here. seq orders everything.
+CREATE TABLE steps (seq INTEGER NOT NULL, kind VARCHAR NOT NULL, made_at TIMESTAMPTZ NOT NULL);
+CREATE TABLE state (key VARCHAR NOT NULL, value JSON NOT NULL);
+
+CREATE TABLE files (
+    seq INTEGER NOT NULL, file VARCHAR NOT NULL, digest VARCHAR NOT NULL, ingested_at TIMESTAMPTZ NOT NULL,
+    rows_read BIGINT, stored BIGINT, quarantined BIGINT, repeats BIGINT, labels BIGINT
+);
+
+-- Every version of every record. Features follow as f0, f1, ..., so users' names never enter SQL.
+CREATE TABLE records (
+    record_id VARCHAR NOT NULL, seq INTEGER NOT NULL, line BIGINT NOT NULL,
+    replaced INTEGER,               -- the step that brought a newer version, or withdrew it
+    fingerprint UBIGINT NOT NULL,   -- of the features
+    content UBIGINT,                -- of features and labels, for labelled rows with no id of their own
+    time TIMESTAMPTZ, entity VARCHAR, segment VARCHAR
+);
+
+CREATE TABLE labels (
+    record_id VARCHAR NOT NULL, target SMALLINT NOT NULL, value DOUBLE NOT NULL,
+    first_seq INTEGER NOT NULL,     -- when a value was first known
+    seq INTEGER NOT NULL            -- when it last changed
+);
+
+CREATE TABLE models (
+    model_version INTEGER NOT NULL, status VARCHAR NOT NULL, pinned BOOLEAN NOT NULL, reason VARCHAR NOT NULL,
+    created_at TIMESTAMPTZ NOT NULL, trained_at TIMESTAMPTZ NOT NULL, seq INTEGER NOT NULL, preset VARCHAR,
+    n_train BIGINT, n_calibration BIGINT, n_test BIGINT,
+    level DOUBLE, picp DOUBLE, picp_low DOUBLE, picp_high DOUBLE, mpiw DOUBLE, pieces DOUBLE
+);
+
+CREATE TABLE batches (
+    batch_id INTEGER NOT NULL, scored_at TIMESTAMPTZ NOT NULL, model_version INTEGER NOT NULL,
+    records BIGINT, unusual BIGINT, level DOUBLE, threshold DOUBLE, untracked_threshold DOUBLE, beta DOUBLE
+);
+
+CREATE TABLE issued (
+    record_id VARCHAR NOT NULL, batch_id INTEGER NOT NULL, model_version INTEGER NOT NULL,
+    record_seq INTEGER NOT NULL, fingerprint UBIGINT NOT NULL
+);
+
+CREATE TABLE outcomes (
+    record_id VARCHAR NOT NULL, target VARCHAR NOT NULL, level DOUBLE NOT NULL,
+    actual DOUBLE, covered BOOLEAN, width DOUBLE, missed_by DOUBLE, median DOUBLE,
+    model_version INTEGER, batch_id INTEGER, scored_at TIMESTAMPTZ, judged_at TIMESTAMPTZ,
+    seq INTEGER NOT NULL, record_seq INTEGER NOT NULL
+);

@@ -1,0 +1,23 @@
+-- name: pending
+-- New records with no label; and every record of the files that were asked for. Either is left out if its
+-- latest answer was for the same features, unless it was asked for and that answer predates step $fresh.
+CREATE OR REPLACE TEMP TABLE asked AS
+SELECT record_id FROM records WHERE list_contains($files::INTEGER[], seq) AND replaced IS NOT NULL;
+CREATE OR REPLACE TEMP TABLE answered AS
+SELECT record_id, arg_max(fingerprint, batch_id) AS answered, max(batch_id) AS batch_id FROM issued
+WHERE record_id IN (SELECT record_id FROM records WHERE seq >= $earliest) GROUP BY ALL;
+SELECT COLUMNS('^(record_id|seq|fingerprint|segment|f\d+)$')
+FROM (
+    SELECT *, list_contains($files::INTEGER[], seq) OR record_id IN (FROM asked) AS wanted
+    FROM records WHERE replaced IS NULL AND seq >= $earliest
+)
+LEFT JOIN answered USING (record_id)
+WHERE (answered IS DISTINCT FROM fingerprint OR (wanted AND batch_id < $fresh))
+  AND (wanted OR (seq > $since AND record_id NOT IN (SELECT record_id FROM labels)));
+
+-- name: superseded
+SELECT record_id, batch_id, $batch::INTEGER AS by_batch FROM issued SEMI JOIN scored USING (record_id);
+
+-- name: add_batch
+INSERT INTO issued SELECT record_id, $batch, $version, seq, fingerprint FROM scored;
+INSERT INTO batches VALUES ($batch, $now, $version, $records, $unusual, $level, $threshold, $untracked, $beta);

@@ -1,0 +1,27 @@
+-- Over the views. Times leave as text, so that no time zone package is needed to read them.
+
+-- name: stored
+SELECT count(*) AS files, coalesce(sum(stored), 0) AS stored, coalesce(sum(quarantined), 0) AS quarantined FROM files;
+
+-- name: champion
+SELECT model_version, if(pinned, ' (pinned)', '') AS pinned, strftime(trained_at, '%Y-%m-%d %H:%M UTC') AS trained,
+       level, picp, picp_low, picp_high, n_test AS n
+FROM models WHERE status = 'champion';
+
+-- name: batch
+SELECT "records", model_version, strftime(scored_at, '%Y-%m-%d %H:%M UTC') AS scored FROM batches ORDER BY batch_id DESC LIMIT 1;
+
+-- name: live
+SELECT level, picp, picp_low, picp_high, n, strftime(evaluated_at, '%Y-%m-%d') AS day FROM coverage
+WHERE source = 'live' AND scope = 'joint' QUALIFY seq = max(seq) OVER () ORDER BY level;
+
+-- name: alarms
+SELECT signal, statistic, threshold, action FROM (
+    FROM drift WHERE model_version = (SELECT model_version FROM models WHERE status = 'champion')
+    QUALIFY seq = max(seq) OVER (PARTITION BY signal)
+) WHERE alarm ORDER BY signal LIKE 'feature:%', statistic DESC LIMIT 10;
+
+-- name: models
+SELECT model_version AS version, status || if(pinned, ', pinned', '') AS status, strftime(created_at, '%Y-%m-%d %H:%M') AS created,
+       n_train AS trained_on, level, round(picp, 3) AS test_coverage, mpiw AS width, reason
+FROM models ORDER BY model_version;

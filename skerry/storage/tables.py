@@ -1,0 +1,84 @@
+"""The published tables' columns, and how they are written."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+_TYPES = {
+    "text": pa.string(),
+    "name": pa.dictionary(pa.int32(), pa.string()),
+    "int": pa.int32(),
+    "count": pa.int64(),
+    "double": pa.float64(),
+    "flag": pa.bool_(),
+    "time": pa.timestamp("us", "UTC"),
+}
+_KEY = "record_id:text target:name level:double"
+_BATCH = "model_version:int batch_id:int scored_at:time"
+_PICP = "picp:double picp_low:double picp_high:double mpiw:double"
+_COLUMNS = {
+    "intervals": f"{_KEY} piece:int lower:double upper:double probability:double {_BATCH}",
+    "predictions": f"{_KEY} median:double hull_lower:double hull_upper:double width:double pieces:int "
+    f"novelty:double unusual:flag pooled:flag {_BATCH}",
+    "superseded": "record_id:text batch_id:int by_batch:int",
+    "outcomes": f"{_KEY} actual:double covered:flag width:double missed_by:double median:double {_BATCH} "
+    "judged_at:time seq:int",
+    "coverage": "evaluated_at:time model_version:int source:text level:double scope:text target:text stratum:text "
+    f"n:count {_PICP} seq:int",
+    "drift": "checked_at:time model_version:int signal:text statistic:double threshold:double alarm:flag "
+    "action:text seq:int",
+    "backtest": "policy:text day:time n:count covered:count width:double set_score:double",
+    "quarantine": "file:text line:count column_name:text value:text reason:text ingested_at:time",
+    "validations": "file:text expectation:text column_name:text severity:text success:flag unexpected:count "
+    "ingested_at:time seq:int",
+}
+SCHEMAS = {
+    name: pa.schema((column.split(":")[0], _TYPES[column.split(":")[1]]) for column in columns.split())
+    for name, columns in _COLUMNS.items()
+}
+_VARIED = {
+    "lower",
+    "upper",
+    "probability",
+    "median",
+    "hull_lower",
+    "hull_upper",
+    "width",
+    "actual",
+    "missed_by",
+}
+
+
+def file_name(seq: int, part: int = 0) -> str:
+    return f"{seq:07d}-{part:04d}.parquet"
+
+
+def stamped(table: pa.Table, **values: object) -> pa.Table:
+    """The table with one more column for each constant."""
+    for name, value in values.items():
+        table = table.append_column(name, pa.repeat(value, len(table)))
+    return table
+
+
+def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    """Dictionaries only where values repeat, and split floats: about twice as quick as the defaults."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return pq.ParquetWriter(
+        path,
+        schema,
+        use_dictionary=[name for name in schema.names if name not in {*_VARIED, "record_id", "line"}],
+        use_byte_stream_split=[name for name in schema.names if name in _VARIED],
+        write_statistics=[name for name in schema.names if name not in _VARIED],
+        store_schema=False,  # so that every engine reads a dictionary column as plain text
+    )
+
+
+def write(path: Path, schema: pa.Schema, parts: Iterable[pa.Table | pa.RecordBatch]) -> int:
+    rows = 0
+    with writer(path, schema) as out:
+        for part in parts:
+            out.write(part.select(schema.names).cast(schema))
+            rows += len(part)
+    return rows

@@ -1,0 +1,29 @@
+"""Generated tables, and a short way to query a workspace."""
+
+import numpy as np
+import pandas as pd
+
+from skerry.storage.layout import Layout
+
+TARGETS = ["sales", "returns"]
+
+
+def shop(start, n, shift=0.0):
+    """Orders `start` to `start + n`. Sales have two modes and move by `shift`; returns are counts."""
+    rng = np.random.default_rng(start)
+    price, region = rng.uniform(1, 5, n).round(3), rng.choice(["North", "South", "East"], n)
+    sales = 3 * price + rng.choice([0, 12], n) + rng.normal(size=n) * np.where(region == "East", 1.0, 0.5) + shift
+    features = {"order": [f"{i:06d}" for i in range(start, start + n)], "price": price, "region": region}
+    return pd.DataFrame(features | {"sales": sales.round(3), "returns": rng.poisson(4 * price)})
+
+
+def two_modes(n, seed=0):
+    """Modes 6 apart with noise of 0.2."""
+    rng = np.random.default_rng(seed)
+    X = rng.uniform(-1, 1, (n, 2))
+    return X, 2 * X[:, 0] + rng.choice([-3, 3], n) + 0.2 * rng.normal(size=n)
+
+
+def query(workspace, text):
+    with Layout(workspace).views(text) as db:
+        return db.sql(text).df()
