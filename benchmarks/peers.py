@@ -1,0 +1,68 @@
+"""The tools that a user could pick instead. Each is fitted to one target, and returns its predictor."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from crepes import WrapRegressor
+from crepes.extras import DifficultyEstimator
+from lightgbm import LGBMRegressor
+from mapie.regression import ConformalizedQuantileRegressor
+from quantile_forest import RandomForestQuantileRegressor
+from sklearn.ensemble import ExtraTreesRegressor
+
+from skerry.model import Floats
+from skerry.model.calibration import conformal_quantile, exact
+from skerry.model.compute import CORES
+
+Rows = tuple[Floats, Floats]
+Intervals = Callable[[Floats], Floats]  # features → (n, 2)
+Peer = Callable[[Rows, Rows, float, int], Intervals]
+warnings.filterwarnings("ignore", "X does not have valid feature names")
+
+
+def boosted(trees: int, seed: int, **options: object) -> LGBMRegressor:
+    return LGBMRegressor(n_estimators=trees, learning_rate=0.05, random_state=seed, n_jobs=CORES, verbose=-1, **options)
+
+
+def mapie_lightgbm(train: Rows, cal: Rows, level: float, seed: int) -> Intervals:
+    model = ConformalizedQuantileRegressor(boosted(300, seed, objective="quantile", alpha=0.5), level)
+    model.fit(*train).conformalize(*cal)
+    return lambda X: model.predict_interval(X, symmetric_correction=True)[1][:, :, 0]
+
+
+def crepes_lightgbm(train: Rows, cal: Rows, level: float, seed: int, difficulty: bool = True) -> Intervals:
+    model = WrapRegressor(boosted(600, seed))
+    model.fit(*train)
+    residuals = train[1] - model.predict(train[0])
+    estimator = DifficultyEstimator().fit(train[0], residuals=residuals, scaler=True) if difficulty else None
+    model.calibrate(*cal, de=estimator)
+    return lambda X: model.predict_int(X, confidence=level)
+
+
+def crepes_extra_trees(train: Rows, cal: Rows, level: float, seed: int) -> Intervals:
+    model = WrapRegressor(ExtraTreesRegressor(200, random_state=seed, n_jobs=CORES))
+    model.fit(*train)
+
+    def disagreement(X: Floats) -> Floats:
+        return np.std([tree.predict(X) for tree in model.learner.estimators_], axis=0)
+
+    estimator = DifficultyEstimator().fit(f=disagreement, beta=0.01 * train[1].std())
+    model.calibrate(*cal, de=estimator)
+    return lambda X: model.predict_int(X, confidence=level)
+
+
+def quantile_forest(train: Rows, cal: Rows, level: float, seed: int) -> Intervals:
+    forest = RandomForestQuantileRegressor(100, random_state=seed, n_jobs=CORES).fit(*train)
+    quantiles = [(1 - level) / 2, (1 + level) / 2]
+    lower, upper = forest.predict(cal[0], quantiles=quantiles).T
+    margin = conformal_quantile(np.maximum(lower - cal[1], cal[1] - upper), exact(level))
+    return lambda X: forest.predict(X, quantiles=quantiles) + np.array([-margin, margin])
+
+
+PEERS: dict[str, Peer] = {
+    "mapie-lightgbm": mapie_lightgbm,
+    "crepes-lightgbm": crepes_lightgbm,
+    "crepes-extra-trees": crepes_extra_trees,
+    "quantile-forest": quantile_forest,
+}
