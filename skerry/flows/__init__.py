@@ -5,6 +5,8 @@ Prefect reads its settings when it is imported, so this package switches its tel
 
 import os
 
+from skerry.flows import lifeline
+
 for _name, _value in {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -13,3 +15,5 @@ for _name, _value in {
     "PREFECT_LOGGING_EXTRA_LOGGERS": "skerry",
 }.items():
     os.environ.setdefault(_name, _value)
+
+lifeline.hold()
