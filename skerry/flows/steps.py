@@ -2,13 +2,14 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import TYPE_CHECKING, ParamSpec, TypeVar, cast
 
-from prefect import Task, task
+from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
@@ -20,7 +21,11 @@ from skerry.storage.workspace import Workspace
 from skerry.tasks import calibrate, evaluate, ingest, monitor, read, score, train, validate
 from skerry.tasks.progress import bar
 
+if TYPE_CHECKING:
+    from skerry.flows.cluster import Cluster
+
 log = logging.getLogger(__name__)
+logging.getLogger("skerry").setLevel(logging.INFO)  # so that served runs show their progress in the UI
 P = ParamSpec("P")
 R = TypeVar("R")
 
@@ -54,38 +59,24 @@ class Trained:
     evaluation: evaluate.Evaluation
 
 
-@dataclass(frozen=True)
-class Workers:
-    """Runs a task once for each set of arguments: here in turn, or side by side on a Dask cluster."""
+class InTurn:
+    """Stands in for a cluster on one machine, where each task uses every core."""
 
-    count: int = 1
-    runner: Any = None
+    count = 1
 
     def each(self, step: Callable[..., R], calls: Sequence[dict[str, object]]) -> Iterator[R]:
-        if self.runner is None:
-            return (step(**call) for call in calls)
-        futures = [self.runner.submit(cast("Task[..., R]", step), call) for call in calls]
-        return (future.result() for future in futures)
+        return (step(**call) for call in calls)
 
 
-@contextmanager
-def workers(workspace: Workspace) -> Iterator[Workers]:
-    address = workspace.settings.cluster
-    if address is None:
-        yield Workers()
-        return
-    try:
-        from prefect_dask.task_runners import DaskTaskRunner
-    except ImportError:
-        raise Refusal("skerry.toml names a cluster, which needs Dask. Install Skerry with its [dask] extra.") from None
-    with DaskTaskRunner(address=address) as runner:
-        try:
-            runner.client.wait_for_workers(1, timeout=120)
-        except OSError as error:
-            raise Refusal(
-                f"No Dask worker answers through {address} ({error}). Start one, or remove `cluster`."
-            ) from None
-        yield Workers(sum(runner.client.nthreads().values()), runner)
+def workers(workspace: Workspace) -> AbstractContextManager["InTurn | Cluster"]:
+    """What runs a task once for each set of arguments."""
+    if workspace.settings.cluster is None:
+        return nullcontext(InTurn())
+    if not find_spec("prefect_dask"):
+        raise Refusal("skerry.toml names a cluster, which needs Dask. Install Skerry with its [dask] extra.")
+    from skerry.flows import cluster
+
+    return cluster.joined(workspace.settings.cluster, workspace)
 
 
 def check_file(workspace: Workspace, path: Path, *, advise: bool = False) -> validate.Validated:
