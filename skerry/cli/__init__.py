@@ -1,5 +1,7 @@
 """The command line: arguments in, text out. Commands import what they need, so that quick ones stay quick."""
 
+import errno
+import os
 import sys
 
 from skerry.cli import looking, working
@@ -8,6 +10,7 @@ from skerry.cli.text import printable
 from skerry.errors import Refusal
 
 __all__ = ["app", "looking", "main", "working"]
+DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.EACCES)
 
 
 def main() -> None:
@@ -17,11 +20,9 @@ def main() -> None:
         print(f"skerry: {printable(str(refusal))}", file=sys.stderr)
         sys.exit(2)
     except Exception as error:
-        # A full disk or a lost mount is no bug, and its traceback would not help.
-        if not isinstance(error, OSError) and "No space left" not in str(error):
+        # A full disk or a lost mount is no bug, and its traceback would not help. DuckDB's errors are not OSErrors.
+        if not isinstance(error, OSError) and not any(os.strerror(code) in str(error) for code in DISK_FAULTS):
             raise
-        print(
-            f"skerry: failed: {printable(str(error))}\nNothing is lost; run it again once that is mended.",
-            file=sys.stderr,
-        )
+        reason = printable(str(error).partition("\n")[0].rstrip("."))
+        print(f"skerry: failed: {reason}.\nNothing is lost; run it again once that is mended.", file=sys.stderr)
         sys.exit(1)

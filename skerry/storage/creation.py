@@ -12,15 +12,7 @@ from skerry.storage.layout import FORMAT
 from skerry.storage.schema import describe
 from skerry.storage.workspace import Workspace
 
-MADE = (
-    "expectations.json",
-    "store.duckdb",
-    "store.duckdb.wal",
-    "views.sql",
-    "tables",
-    "work/pending",
-    "workspace.json",
-)
+MADE = ("expectations.json", "store.duckdb.wal", "store.duckdb", "views.sql", "tables", "work/pending")
 
 
 @contextmanager
@@ -49,14 +41,18 @@ def prepared(
                 _create(workspace, file, settings.parse(wanted, str(workspace.settings_file)))
             _write(workspace.settings_file, wanted)
             workspace = Workspace(root)
-            workspace.recover()
-            yield workspace
+            try:
+                workspace.recover()
+                yield workspace
+            finally:
+                shutil.rmtree(workspace.scratch, ignore_errors=True)
         except Refusal:
             if _steps(workspace) == steps:
-                _undo(workspace, text, None if steps else before)
+                if text is not None:
+                    _write(workspace.settings_file, text)
+                if not steps:
+                    _undo(workspace, before, had_settings=text is not None)
             raise
-        finally:
-            shutil.rmtree(workspace.scratch, ignore_errors=True)
 
 
 def _entries(workspace: Workspace) -> set[str] | None:
@@ -65,10 +61,12 @@ def _entries(workspace: Workspace) -> set[str] | None:
         return None
     if not workspace.root.is_dir():
         raise Refusal(f"{workspace.root} is a file. Name a folder with --workspace.")
-    names = {path.name for path in workspace.root.iterdir()}
-    ours = {"skerry.toml", "inbox", "lost+found"} | ({"work"} if (workspace.root / "work/lock").exists() else set())
+    marked = workspace.marker.exists()  # before and after, as another run may be making it or taking it away
+    names, ours = {path.name for path in workspace.root.glob("*")}, {"skerry.toml", "inbox", "lost+found"}
+    if workspace.lock_file.exists() or not any(workspace.lock_file.parent.glob("*")):
+        ours.add("work")
     foreign = sorted(name for name in names - ours if not name.startswith("."))
-    if foreign and not workspace.marker.exists():
+    if foreign and not marked and not workspace.marker.exists():
         raise Refusal(
             f"{workspace.root} holds other files ({foreign[0]}). Name a new or empty folder with --workspace."
         )
@@ -95,22 +93,24 @@ def _check_same_table(workspace: Workspace, given: settings.Settings, changes: M
 
 def _create(workspace: Workspace, file: Path, chosen: settings.Settings) -> None:
     schema = describe(file, chosen)
-    _remove(workspace, MADE[:-1])
+    _remove(workspace, MADE)
     roles = chosen.model_dump(mode="json", include=set(settings.ROLES))
     marker = {"format": FORMAT, "roles": roles, "schema": schema.model_dump(mode="json")}
     _write(workspace.marker, json.dumps(marker, indent=1))
 
 
-def _undo(workspace: Workspace, text: str | None, keep: set[str] | None) -> None:
-    if text is not None:
-        _write(workspace.settings_file, text)
-    if _steps(workspace):
-        return
-    _remove(workspace, (*MADE, "prefect", "work", *(["skerry.toml"] if text is None else [])))
-    for folder, was_there in ((workspace.inbox, "inbox" in (keep or ())), (workspace.root, keep is not None)):
-        if not was_there:
-            with suppress(OSError):
-                folder.rmdir()
+def _undo(workspace: Workspace, before: set[str] | None, *, had_settings: bool) -> None:
+    """Leave the folder as it was found. The lock goes last, as a waiting run moves in at that moment."""
+    settings_file = () if had_settings else ("skerry.toml",)
+    _remove(workspace, (*MADE, "prefect", "work/scratch", *settings_file, "workspace.json"))
+    if "inbox" not in (before or ()):
+        with suppress(OSError):
+            workspace.inbox.rmdir()
+    with suppress(OSError):
+        workspace.lock_file.unlink()
+        workspace.lock_file.parent.rmdir()
+        if before is None:
+            workspace.root.rmdir()
 
 
 def _remove(workspace: Workspace, names: tuple[str, ...]) -> None:

@@ -26,6 +26,7 @@ class Layout:
         self.tables = root / "tables"
         self.reports = root / "reports"
         self.prefect = root / "prefect"
+        self.lock_file = root / "work" / "lock"
         self.pending = root / "work" / "pending"
         self.scratch = root / "work" / "scratch"
 
@@ -39,8 +40,12 @@ class Layout:
                 f"There is no workspace at {self.root}. Make one with `skerry run FILE --target COL`, "
                 "or name yours with --workspace."
             )
-        found: dict[str, Any] = json.loads(self.marker.read_bytes())
-        if found["format"] > FORMAT:
+        try:
+            found: dict[str, Any] = json.loads(self.marker.read_bytes())
+            newer = found["format"] > FORMAT
+        except (ValueError, KeyError, TypeError):
+            raise Refusal(f"{self.marker} is damaged. Restore it from a copy.") from None
+        if newer:
             raise Refusal(
                 f"The workspace at {self.root} has format {found['format']}, and this Skerry reads up to "
                 f"{FORMAT}. Upgrade Skerry to open it."
@@ -51,6 +56,8 @@ class Layout:
     def views(self, query: str | None = None) -> Iterator[sql.Connection]:
         """A connection of its own with the views, or just those that a query names. It takes no lock."""
         self.description()
+        if not (self.tables / "batches" / "batches.parquet").exists():
+            raise Refusal(f"{self.root} has no tables yet. Let its first run finish, or start that run again.")
         definitions = sql.queries("views")
         everything = query is None or re.search(r"(?i)\bshow\b|information_schema|duckdb_", query)
         wanted = set(definitions) if everything else set(re.findall(r"\w+", str(query).lower()))

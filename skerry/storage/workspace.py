@@ -5,14 +5,17 @@ import logging
 import os
 import shutil
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+import duckdb
 import pyarrow as pa
 from filelock import FileLock, Timeout
 
@@ -98,12 +101,17 @@ class Workspace(Layout):
     @contextmanager
     def exclusive(self) -> Iterator[bool]:
         """Hold the one writer's lock, and say whether this is the outermost hold."""
-        lock = FileLock(self.root / "work" / "lock", is_singleton=True, thread_local=False)
-        try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            log.info("Waiting for another run on this workspace to finish")
-            lock.acquire()
+        if "?" in str(self.root):
+            raise Refusal(f"DuckDB cannot write under a path with a question mark, as in {self.root}. Rename it.")
+        lock = FileLock(self.lock_file, is_singleton=True, thread_local=False)
+        for attempt in count():
+            # A first run that is refused takes its folder away, lock and all.
+            with suppress(Timeout, FileNotFoundError):
+                lock.acquire(timeout=0)
+                break
+            if not attempt:
+                log.warning("Waiting for another run on this workspace to finish")
+            time.sleep(0.1)
         try:
             yield lock.lock_counter == 1
         finally:
@@ -126,9 +134,10 @@ class Workspace(Layout):
         shutil.rmtree(self.scratch, ignore_errors=True)
         if not self.store_file.exists():
             self._create_store()
+        self.inbox.mkdir(exist_ok=True)
         with self.store() as db:
             (last,) = sql.one(db, "store.last_step")
-        for folder in sorted(self.pending.glob("*")):
+        for folder in sorted(self.pending.glob("[0-9]*")):
             if int(folder.name) <= last:
                 self._publish(folder)
             else:
@@ -143,7 +152,15 @@ class Workspace(Layout):
         """Open the store briefly, under the lock. Large joins spill to disk, which keeps memory flat."""
         self.scratch.mkdir(parents=True, exist_ok=True)
         config = {"memory_limit": "700MB", "temp_directory": str(self.scratch / "spill")}
-        return sql.connect(str(path or self.store_file), storage_compatibility_version="v1.4.0", **config)
+        try:
+            return sql.connect(str(path or self.store_file), storage_compatibility_version="v1.4.0", **config)
+        except duckdb.IOException as error:
+            if "lock" not in str(error).split():
+                raise
+            raise OSError(
+                f"Another program has {self.store_file} open. Close it there: the store is private, "
+                f"and {self.root / 'views.sql'} has the views to query"
+            ) from error
 
     @contextmanager
     def step(self, kind: str, now: datetime) -> Iterator[Step]:
@@ -192,7 +209,6 @@ class Workspace(Layout):
             for name in WHOLE_TABLES:
                 step.republish(name)
             step.staging(self.root / "views.sql").write_text(sql.text("views"), "utf-8")
-        self.inbox.mkdir(exist_ok=True)
         _sync(self.pending)
         fresh.replace(self.store_file)
 
@@ -200,6 +216,9 @@ class Workspace(Layout):
 def _sync(folder: Path) -> None:
     """Staged files must be on the disk before the ledger says that they count."""
     for path in folder.rglob("*"):
-        if path.is_file():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
+        if path.is_file() or os.name == "posix":  # only there can a folder be opened
+            descriptor = os.open(path, os.O_RDWR if path.is_file() else os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
