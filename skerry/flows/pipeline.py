@@ -152,7 +152,8 @@ def retrain(workspace: Path, only_if_due: bool = False, as_of: datetime | None =
 @flow(name="skerry-backtest")
 def backtest(workspace: Path, file: Path, warmup: timedelta, label_delay: timedelta) -> Done:
     """Replay a file's history through the nightly code."""
-    with Workspace(workspace).locked() as ws:
+    # While one connection stays open, the thousands of others open at no cost.
+    with Workspace(workspace).locked() as ws, ws.store():
         history = History(ws, steps.check_file(ws, file), warmup, label_delay)
         labelled, unlabelled = history.warm_up()
         steps.ingest_rows(ws, labelled, history.start, provided=fix_split)

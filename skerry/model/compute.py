@@ -32,7 +32,7 @@ class Compute:
     @property
     def cells(self) -> int:
         """How many cells to score at once: what fits a core's cache, or fills a GPU."""
-        return 1536 if self.device.type == "cpu" else 262_144
+        return 3072 if self.device.type == "cpu" else 262_144
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Work on items side by side, each on one core.
@@ -53,3 +53,6 @@ def _one_core() -> None:
     torch.get_num_threads()  # a new thread takes the process's count at first use, so use it first
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)
+    # glibc gives freed memory back to the system, to fault it in again for the next chunk, until it has seen
+    # a block this large freed.
+    torch.empty(30 * 2**20, dtype=torch.uint8)

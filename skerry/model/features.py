@@ -2,7 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,12 @@ from torch import Tensor
 
 from skerry.errors import Refusal
 from skerry.model import Floats, Ints
+from skerry.model.mixture import take
 
 Kind = Literal["number", "time", "text"]
 MAX_CATEGORIES = 4096
 MAX_WHITENED = 32
+MAX_REPEATING = 8
 UNUSUAL = 0.1
 """Novelty above which a record is marked as unusual."""
 
@@ -27,14 +29,14 @@ class Inputs:
     whitened: Tensor  # (F', n), the numbers' principal components at unit variance
     plain: Tensor  # (F'', n), flags and calendar terms, which get no learned embedding
     codes: Tensor  # (F''', n), positions in the table of categories
+    repeats: Tensor  # the same for numbers whose values recur
     novelty: Tensor  # (n,)
 
     def __len__(self) -> int:
         return len(self.novelty)
 
     def __getitem__(self, rows: slice | Tensor) -> "Inputs":
-        parts = vars(self).values()
-        return Inputs(*(p[..., rows] if isinstance(rows, slice) else p.index_select(-1, rows) for p in parts))
+        return Inputs(*(take(part, rows) for part in vars(self).values()))
 
     def to(self, device: torch.device) -> "Inputs":
         return Inputs(*(part.to(device) for part in vars(self).values()))
@@ -53,10 +55,11 @@ class Feature:
     gaps: bool = False
     cycles: tuple[float, ...] = ()  # in days: those of day, week and year that the training times go round
     categories: tuple[str, ...] = ()
+    repeats: tuple[float, ...] = ()  # a number's recurring values, each of which may mean something of its own
     closed: bool = False  # every training value is among the categories, so another one is news
 
     @classmethod
-    def fit(cls, name: str, column: pd.Series) -> Self | None:
+    def fit(cls, name: str, column: pd.Series, may_repeat: bool) -> Self | None:
         """None for a column that cannot tell rows apart."""
         kind = kind_of(column)
         if kind == "text":
@@ -76,7 +79,17 @@ class Feature:
         scale = (inner_high - inner_low) / 3.3 or (high - low) / 2 or 1.0
         spans = {1.0: 2 if np.ptp(seen % 1) > 1e-6 else np.inf, 7.0: 14, 365.25: 347} if kind == "time" else {}
         cycles = tuple(period for period, span in spans.items() if high - low >= span)
-        return cls(name=name, kind=kind, centre=centre, scale=scale, low=low, high=high, gaps=gaps, cycles=cycles)
+        return cls(
+            name=name,
+            kind=kind,
+            centre=centre,
+            scale=scale,
+            low=low,
+            high=high,
+            gaps=gaps,
+            cycles=cycles,
+            repeats=_repeats(seen) if may_repeat and kind == "number" else (),
+        )
 
     def codes(self, column: pd.Series) -> Ints:
         """Each cell's position among the categories, from 1; 0 for a rare or unseen value."""
@@ -93,23 +106,25 @@ class Encoder:
 
     @classmethod
     def fit(cls, table: pd.DataFrame) -> Self:
-        fitted = (Feature.fit(name, column) for name, column in table.items())
-        features = tuple(feature for feature in fitted if feature)
+        features: list[Feature] = []
+        for name, column in table.items():
+            if feature := Feature.fit(name, column, sum(bool(f.repeats) for f in features) < MAX_REPEATING):
+                features.append(feature)
         numbers = [feature for feature in features if feature.kind == "number"]
         sample = table.iloc[:: max(1, len(table) // 50_000)]
         standard = np.zeros((len(numbers), len(sample)))
         for row, feature in zip(standard, numbers, strict=True):
             values = as_numbers(sample[feature.name], feature.name, "number")
             row[:] = np.nan_to_num((values - feature.centre) / feature.scale).clip(-6, 6)
-        return cls(features=features, whitening=torch.tensor(_whitening(standard), dtype=torch.float32))
+        return cls(features=tuple(features), whitening=torch.tensor(_whitening(standard), dtype=torch.float32))
 
     @property
     def vocabulary(self) -> int:
-        return sum(len(feature.categories) + 1 for feature in self.features if feature.kind == "text")
+        return sum(len(known) + 1 for feature in self.features if (known := feature.categories or feature.repeats))
 
     def __call__(self, table: pd.DataFrame) -> Inputs:
         n = len(table)
-        numbers, clocks, plain, codes, offset = [], [], [], [], 0
+        numbers, clocks, plain, codes, repeats, offset = [], [], [], [], [], 0
         novelty = np.zeros(n, np.float32)
         for feature in self.features:
             column = table[feature.name]
@@ -121,6 +136,9 @@ class Encoder:
                     np.maximum(novelty, 0.25 * (found == 0), out=novelty)
                 continue
             values = as_numbers(column, feature.name, feature.kind)
+            if feature.repeats:
+                repeats.append(pd.Index(feature.repeats, np.float32).get_indexer(_single(values)) + 1 + offset)
+                offset += len(feature.repeats) + 1
             gap = ~np.isfinite(values)
             if gap.any():
                 values = np.where(gap, feature.centre, values)
@@ -138,13 +156,14 @@ class Encoder:
             if n and (values.min() < feature.low or values.max() > feature.high):
                 beyond = np.maximum(feature.low - values, values - feature.high)
                 np.maximum(novelty, (beyond / (feature.high - feature.low or 1)).clip(0, 1e6), out=novelty)
-        standard = torch.from_numpy(np.array(numbers + clocks, np.float32).reshape(len(numbers + clocks), n))
+        standard = _stacked(numbers + clocks, n, np.float32)
         whitened = torch.addmm(self.whitening[:, -1:], self.whitening[:, :-1], standard[: len(numbers)].clamp(-6, 6))
         return Inputs(
             numbers=_soft_clip(standard),
             whitened=_soft_clip(whitened),
-            plain=torch.from_numpy(np.array(plain, np.float32).reshape(len(plain), n)),
-            codes=torch.from_numpy(np.array(codes, np.int32).reshape(len(codes), n)),
+            plain=_stacked(plain, n, np.float32),
+            codes=_stacked(codes, n, np.int32),
+            repeats=_stacked(repeats, n, np.int32),
             novelty=torch.from_numpy(novelty),
         )
 
@@ -183,6 +202,23 @@ def category(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     return "" if pd.isna(value) else unicodedata.normalize("NFKC", str(value)).strip().casefold()
+
+
+def _stacked(rows: list[Any], n: int, dtype: type) -> Tensor:
+    return torch.from_numpy(np.array(rows, dtype).reshape(len(rows), n))
+
+
+def _single(values: Floats) -> Any:
+    """Values are matched in single precision, so that a table saved in either gives the same answer."""
+    return values.clip(-1e38, 1e38).astype(np.float32)
+
+
+def _repeats(seen: Floats) -> tuple[float, ...]:
+    """A reading that many rows share often marks a site, a batch or a day. Sines alone tell a few values apart."""
+    values, counts = np.unique(_single(seen), return_counts=True)
+    common = counts >= 3
+    worthwhile = 64 < common.sum() <= MAX_CATEGORIES and 6 * len(values) < len(seen)
+    return tuple(values[common].tolist()) if worthwhile else ()
 
 
 def _soft_clip(x: Tensor) -> Tensor:

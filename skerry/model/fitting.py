@@ -28,7 +28,8 @@ from skerry.model.targets import Bounds, Targets
 from skerry.model.training import FOLDS, Examples, Member, Schedule, train
 
 MIN_ROWS = 5
-ADAPTIVITY: dict[Objective, float] = {"adaptive": 0.9, "narrowest": 0.0}
+CLOSE = 0.05  # nats, or about 5% of width
+ADAPTIVITY: dict[Objective, float] = {"adaptive": 1.0, "narrowest": 0.0}
 
 
 @dataclass(frozen=True)
@@ -76,18 +77,19 @@ def prepare(
 
 
 def choose_members(plan: Plan, compute: Compute) -> list[Member]:
-    """The ensemble to train, in the style that does best on three of the folds after a short trial."""
+    """The ensemble to train, in the style that does best on three of the folds after a short trial.
+
+    A close second gets half the members: the trial is noisy, and unlike members average well.
+    """
     recipe = RECIPES[plan.preset]
-    style = recipe.styles[0]
-    if len(recipe.styles) > 1:
-        trial = replace(plan.schedule, steps=max(100, plan.schedule.steps // 4))
+    styles = list(recipe.styles)
+    if len(styles) > 1:
+        trial = replace(plan.schedule, steps=max(100, plan.schedule.steps // 5))
         examples = plan.examples.to(compute.device)
-        losses = compute.map(
-            lambda group: train(examples, plan.architecture, trial, group).loss,
-            in_groups([Member(0, style, (7, 8, 9)) for style in recipe.styles], compute.threads),
-        )
-        style = recipe.styles[int(torch.cat(losses).argmin())]
-    return [Member(number, style, (number % FOLDS,)) for number in range(recipe.members)]
+        groups = in_groups([Member(0, style, (7, 8, 9)) for style in styles], compute.threads)
+        losses = torch.cat(compute.map(lambda group: train(examples, plan.architecture, trial, group).loss, groups))
+        styles = [styles[i] for i in losses.argsort()[:2] if losses[i] <= losses.min() + CLOSE]
+    return [Member(number, styles[number % len(styles)], (number % FOLDS,)) for number in range(recipe.members)]
 
 
 def in_groups(members: Sequence[Member], count: int) -> list[list[Member]]:

@@ -9,6 +9,13 @@ from torch import Tensor
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
 
+def take(tensor: Tensor, where: slice | Tensor) -> Tensor:
+    """Along the last axis. `gather` is several times quicker there than indexing or `index_select`."""
+    if isinstance(where, slice):
+        return tensor[..., where]
+    return tensor.gather(-1, where.expand(*tensor.shape[:-1], -1))
+
+
 @dataclass(frozen=True)
 class Mixture:
     """f(y) = Σ π N(y; μ, σ²), with components along the first axis and one mixture for each other index."""
@@ -18,7 +25,7 @@ class Mixture:
     log_weight: Tensor
 
     def __getitem__(self, cells: slice | Tensor) -> "Mixture":
-        return Mixture(self.mean[..., cells], self.sigma[..., cells], self.log_weight[..., cells])
+        return Mixture(*(take(part, cells) for part in vars(self).values()))
 
     def log_density(self, y: Tensor) -> Tensor:
         z = (y - self.mean) / self.sigma
@@ -39,28 +46,36 @@ class Mixture:
     @torch.no_grad()
     def density(self, y: Tensor) -> Tensor:
         """f at several points y (points, N) of (C, N) mixtures. This is scoring's inner loop."""
-        z = (y[:, None] - self.mean).square_().mul_((-0.5 / math.log(2)) / self.sigma.square())
-        # The floor keeps clear of denormal numbers, which are many times slower.
+        slope = (-0.5 / math.log(2)) / self.sigma.square()
         peak = (self.log_weight - self.sigma.log() - LOG_ROOT_2PI) / math.log(2)
-        return z.add_(peak).clamp_(min=-80).exp2_().sum(1)
+        parts, group = [], 4 if y.is_cpu else len(y)  # a few points at a time stay in the cache
+        for points in y[:, None].split(group):
+            z = points - self.mean
+            # The floor keeps clear of denormal numbers, which are many times slower.
+            parts.append(torch.addcmul(peak, z.square_(), slope, out=z).clamp_(min=-80).exp2_().sum(1))
+        return torch.cat(parts)
 
     def median(self) -> Tensor:
-        """Newton steps from the mean, kept inside a shrinking bracket. (C, N) → (N,)."""
-        low, high = self.mean.amin(0), self.mean.amax(0)
-        median = (self.mean * self.log_weight.exp()).sum(0)
-        mixture, y, open_ = self, median.clone(), torch.arange(len(median), device=median.device)
-        for step in range(40):
-            excess = mixture.cdf(y) - 0.5
-            left = (excess.abs() > 2e-4).nonzero()[:, 0]
-            if len(left) == 0:
+        """To within 0.1% of the mass, by Newton steps kept inside a shrinking bracket. (C, N) → (N,)."""
+        mean, weight, inverse = self.mean, self.log_weight.exp(), math.sqrt(0.5) / self.sigma
+        low, high, median = mean.amin(0), mean.amax(0), (mean * weight).sum(0)
+        y, cells = median.clone(), torch.arange(len(median), device=median.device)
+        for _ in range(30):
+            z = (y - mean).mul_(inverse)
+            excess = z.erf().mul_(weight).sum(0)  # 2 F(y) − 1
+            unsettled = excess.abs() > 2e-3
+            if not (left := int(unsettled.sum())):
                 break
-            if step > 1:  # most cells are done after two steps, so go on with the others alone
-                mixture = mixture[left]
-                y, excess, low, high, open_ = (part[left] for part in (y, excess, low, high, open_))
+            slope = z.square_().clamp_(max=40).neg_().exp_().mul_(weight).mul_(inverse).sum(0)
             low, high = torch.where(excess < 0, y, low), torch.where(excess > 0, y, high)
-            newton = y - excess / mixture.density(y[None])[0]
-            y = torch.where((newton >= low) & (newton <= high), newton, (low + high) / 2)
-            median[open_] = y
+            newton = y.addcdiv(excess, slope, value=-math.sqrt(math.pi) / 2)
+            y = torch.where((newton > low) & (newton < high), newton, low.lerp(high, 0.5)).where(unsettled, y)
+            median[cells] = y
+            if 3 * left < len(cells):
+                keep = unsettled.nonzero()[:, 0]
+                mean, weight, inverse, y, low, high, cells = (
+                    take(part, keep) for part in (mean, weight, inverse, y, low, high, cells)
+                )
         return median
 
     def sample(self, generator: torch.Generator) -> Tensor:

@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from skerry.model.features import Inputs
-from skerry.model.mixture import Mixture
+from skerry.model.mixture import Mixture, take
 
 MIN_SIGMA = 2e-4
 
@@ -21,6 +21,7 @@ class Style:
 
     frequency: float = 1.0  # the highest initial frequency of the embeddings
     whitening: float = 0.0  # the gain on the whitened inputs
+    repeats: float = 0.0  # the gain on the embeddings of recurring values
     decay: float = 0.01
     dropout: float = 0.0
     noise: float = 0.0  # on the standardised numbers
@@ -34,6 +35,7 @@ class Architecture:
     whitened: int
     plain: int
     texts: int
+    repeats: int
     vocabulary: int
     targets: int
     hidden: tuple[int, ...]
@@ -44,7 +46,7 @@ class Architecture:
     def shapes(self) -> list[tuple[int, ...]]:
         waves = (self.numbers, self.waves, 1)
         shapes = [waves, waves, (self.numbers, self.embedding, self.waves), (self.embedding, self.vocabulary)]
-        inputs = self.numbers + self.whitened + self.plain + (self.numbers + self.texts) * self.embedding
+        inputs = self.numbers + self.whitened + self.plain + (self.numbers + self.texts + self.repeats) * self.embedding
         sizes = [inputs, *self.hidden, 3 * self.gaussians * self.targets]
         for before, after in pairwise(sizes):
             shapes += [(after, before), (after, 1)]
@@ -74,7 +76,7 @@ class Members:
 
     architecture: Architecture
     weights: Tensor  # (M, P)
-    whitening: Tensor  # (M,)
+    gains: Tensor  # (M, 2), the styles' `whitening` and `repeats`
     temperature: Tensor  # (M, T), added to log σ
 
     def __len__(self) -> int:
@@ -86,7 +88,7 @@ class Members:
         return cls(groups[0].architecture, *map(torch.cat, parts))
 
     def tensors(self) -> dict[str, Tensor]:
-        return {"weights": self.weights, "whitening": self.whitening, "temperature": self.temperature}
+        return {"weights": self.weights, "gains": self.gains, "temperature": self.temperature}
 
     def to(self, device: torch.device) -> "Members":
         return Members(self.architecture, *(part.to(device) for part in self.tensors().values()))
@@ -96,37 +98,52 @@ class Members:
 
         In training, `keep` (layers, M, hidden, n) is a dropout mask and `jitter` (M, F, n) is noise on the numbers.
         """
+        parameters = self._parameters()
+        return self._mixture(parameters, self._hidden(parameters, x, keep, jitter))
+
+    def averaged(self, x: Inputs) -> Mixture:
+        """The mean of the members' densities, (C, N). Rows outside the training range get wider Gaussians."""
+        parameters, shape = self._parameters(), self.architecture
+        # On a CPU, as many rows at a time as keep the widest layer in the cache.
+        rows = 64 * max(1, 2**10 // max(shape.numbers * shape.waves, 128)) if x.novelty.is_cpu else max(len(x), 1)
+        hidden = [self._hidden(parameters, x[at : at + rows]) for at in range(0, max(len(x), 1), rows)]
+        each = self._mixture(parameters, torch.cat(hidden, dim=2))
+        parts = each.mean, each.sigma * (1 + 2 * x.novelty.clamp(max=10)), each.log_weight - math.log(len(self))
+        return Mixture(*(part.flatten(0, 1).flatten(1) for part in parts))
+
+    def _parameters(self) -> list[Tensor]:
+        shapes = self.architecture.shapes()
+        parts = self.weights.split([math.prod(shape) for shape in shapes], dim=1)
+        return [part.view(len(self), *shape) for part, shape in zip(parts, shapes, strict=True)]
+
+    def _hidden(
+        self, parameters: list[Tensor], x: Inputs, keep: Tensor | None = None, jitter: Tensor | None = None
+    ) -> Tensor:
+        """The last hidden layer, (M, hidden, n)."""
         shape, m, n = self.architecture, len(self), len(x)
-        shapes = shape.shapes()
-        parts = self.weights.split([math.prod(s) for s in shapes], dim=1)
-        frequency, phase, projection, categories, *layers = (
-            part.view(m, *s) for part, s in zip(parts, shapes, strict=True)
-        )
+        frequency, phase, projection, categories, *layers = parameters
         numbers = x.numbers.expand(m, -1, -1) if jitter is None else x.numbers + jitter
         waves = (frequency * numbers[:, :, None]).add_(phase).sin_()
-        h = torch.cat(
-            [
-                (projection @ waves).view(m, shape.numbers * shape.embedding, n),
-                categories.index_select(2, x.codes.flatten()).view(m, shape.embedding * shape.texts, n),
-                numbers,
-                x.whitened * self.whitening[:, None, None],
-                x.plain.expand(m, -1, -1),
-            ],
-            dim=1,
-        )
+        whitening, repeats = self.gains.T[:, :, None, None]
+        inputs = [
+            (projection @ waves).view(m, shape.numbers * shape.embedding, n),
+            take(categories, x.codes.flatten().long()).view(m, shape.embedding * shape.texts, n),
+            take(categories, x.repeats.flatten().long()).view(m, shape.embedding * shape.repeats, n) * repeats,
+            numbers,
+            x.whitened * whitening,
+            x.plain.expand(m, -1, -1),
+        ]
+        h = torch.cat(inputs, dim=1)
         for depth in range(len(shape.hidden)):
             h = F.silu(torch.baddbmm(layers[2 * depth + 1], layers[2 * depth], h), inplace=True)
             if keep is not None:
                 h = h * keep[depth]
-        out = torch.baddbmm(layers[-1], layers[-2], h).view(m, 3, shape.gaussians, shape.targets, n)
+        return h
+
+    def _mixture(self, parameters: list[Tensor], hidden: Tensor) -> Mixture:
+        shape = self.architecture
+        out = torch.baddbmm(parameters[-1], parameters[-2], hidden).unflatten(1, (3, shape.gaussians, shape.targets))
         mean, spread, logit = out.permute(1, 2, 0, 3, 4).contiguous()
         start = torch.linspace(-1, 1, shape.gaussians, device=out.device).view(-1, 1, 1, 1)
         sigma = (spread.clamp(-12, 6) + (self.temperature[:, :, None] - 0.5)).exp() + MIN_SIGMA
         return Mixture(mean + start, sigma, logit.log_softmax(0))
-
-    def averaged(self, x: Inputs) -> Mixture:
-        """The mean of the members' densities, (C, N). Rows outside the training range get wider Gaussians."""
-        each = self(x)
-        sigma = each.sigma * (1 + 2 * x.novelty.clamp(max=10))
-        parts = each.mean, sigma, each.log_weight - math.log(len(self))
-        return Mixture(*(part.flatten(0, 1).flatten(1) for part in parts))

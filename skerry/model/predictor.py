@@ -53,9 +53,8 @@ class Predictor:
         """Apply `work` to each chunk of rows, and join its results along their first axis."""
         device, n = compute.device, len(table)
         members, head, units = self.members.to(device), self.head.to(device), Units.of(self.targets, device)
-        # Encoding pays per call and the networks per byte out of cache, so blocks are cut again into chunks.
-        waves = members.architecture.numbers * members.architecture.waves
-        chunk = max(16, min(compute.cells // len(self.targets), compute.cells * 256 // max(waves, 1)))
+        # Encoding pays per call and the head per byte out of cache, so blocks are cut again into chunks.
+        chunk = max(16, compute.cells // len(self.targets))
         block = chunk * max(1, min(math.ceil(n / compute.threads / chunk), 16_384 // chunk))
 
         @torch.inference_mode()

@@ -10,7 +10,7 @@ from skerry.model.training import Schedule
 
 # From nearly noise-free tables to small noisy ones. A short trial on the training folds chooses.
 SHARP = Style(frequency=4, whitening=1)
-ROUGH = Style(frequency=8, whitening=1, decay=0.06)
+ROUGH = Style(frequency=8, whitening=1, repeats=1, decay=0.06)
 SMOOTH = Style(frequency=0.3, decay=0.15)
 NOISY = Style(frequency=0.7, decay=0.1, dropout=0.15, noise=0.08)
 
@@ -30,6 +30,7 @@ class Recipe:
             whitened=len(x.whitened),
             plain=len(x.plain),
             texts=len(x.codes),
+            repeats=len(x.repeats),
             vocabulary=vocabulary,
             targets=targets,
             hidden=self.hidden,

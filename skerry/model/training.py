@@ -10,7 +10,7 @@ from torch import Tensor
 
 from skerry.model.adam import Adam
 from skerry.model.features import Inputs
-from skerry.model.mixture import Mixture
+from skerry.model.mixture import Mixture, take
 from skerry.model.network import Architecture, Members, Style
 
 FOLDS = 10
@@ -49,7 +49,7 @@ class Examples:
 @dataclass(frozen=True)
 class Trained:
     members: Members
-    loss: Tensor  # (M,), each member's negative log-likelihood on its own fold
+    loss: Tensor  # (M,), each member's on its own folds
 
 
 def log_likelihood(mixture: Mixture, y: Tensor, half_bins: Tensor) -> Tensor:
@@ -80,15 +80,16 @@ def train(
     ]
     weights = torch.stack(starts).to(device).requires_grad_()
     held_out = torch.tensor([[f in member.folds for f in range(FOLDS + 1)] for member in members], device=device)
-    whitening, decay, dropout, noise = (
+    whitening, repeats, decay, dropout, noise = (
         torch.tensor([getattr(member.style, name) for member in members], device=device)
-        for name in ("whitening", "decay", "dropout", "noise")
+        for name in ("whitening", "repeats", "decay", "dropout", "noise")
     )
     decay = decay[:, None] * architecture.decayed().to(device)
+    gains = torch.stack([whitening, repeats], dim=1).float()
     temperature = weights.new_zeros(len(members), architecture.targets)
-    live = Members(architecture, weights, whitening, temperature)
+    live = Members(architecture, weights, gains, temperature)
     average = replace(live, weights=weights.detach().clone())
-    kept = Members(architecture, average.weights.clone(), whitening, temperature.clone())
+    kept = Members(architecture, average.weights.clone(), gains, temperature.clone())
     best = Trained(kept, weights.new_full((len(members),), math.inf))
     adam = Adam(weights, memory=0.98)
 
@@ -103,7 +104,7 @@ def train(
     for step, rows in enumerate(_batches(len(examples.x), schedule, generator, device), start=1):
         window = slice(windows[step - 1], windows[step - 1] + len(rows))
         mixture = live(examples.x[rows], keep[..., window] if dropping else None, jitter[..., window])
-        likelihood = log_likelihood(mixture, examples.y.index_select(1, rows), examples.half_bins).mean(1)
+        likelihood = log_likelihood(mixture, take(examples.y, rows), examples.half_bins).mean(1)
         loss = -likelihood.masked_fill(held_out[:, examples.fold[rows]], 0).sum() / len(rows)
         progress = step / schedule.steps
         adam.step(loss, schedule.rate * min(progress / 0.03, (1 - progress) / 0.97 + 0.002), decay)
@@ -125,7 +126,8 @@ def _keep_better(best: Trained, members: Members, examples: Examples, held_out: 
     """Update `best` for the members that now do better on their folds.
 
     Each is judged at its best temperature: a network grows overconfident before its means stop improving,
-    and overconfidence is cheap to undo.
+    and overconfidence is cheap to undo. Only the worse half of its losses count: width is decided there,
+    while the better half rewards spikes on tied labels.
     """
     for i, folds in enumerate(held_out):
         rows = folds[examples.fold].nonzero()[:, 0]
@@ -133,8 +135,11 @@ def _keep_better(best: Trained, members: Members, examples: Examples, held_out: 
         mixture, temperatures = one(examples.x[rows]), TEMPERATURES.to(rows.device)
         mixture = replace(mixture, sigma=mixture.sigma * temperatures.exp()[:, None, None])
         likelihood = log_likelihood(mixture, examples.y[:, rows], examples.half_bins)
-        losses, chosen = (-likelihood.clamp(min=-12).mean(2)).nan_to_num().min(0)
-        if losses.mean() <= best.loss[i]:
-            best.loss[i] = losses.mean()
+        losses = -likelihood.clamp(min=-12)  # (temperatures, T, rows)
+        chosen = losses.sum(2).argmin(0)
+        losses = losses[chosen, torch.arange(len(chosen), device=rows.device)]
+        loss = losses.topk(math.ceil(len(rows) / 2)).values.mean().nan_to_num()
+        if loss <= best.loss[i]:
+            best.loss[i] = loss
             best.members.weights[i] = one.weights[0]
             best.members.temperature[i] = temperatures[chosen]

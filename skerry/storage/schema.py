@@ -74,6 +74,8 @@ class Schema(BaseModel, frozen=True):
 
     def published_id_names(self) -> dict[str, str]:
         """Each id column's name in `records`: one that needs no quoting and is no other column's."""
+        if not self.ids:
+            return {}
         with sql.connect() as db:
             reserved = db.execute("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'")
             taken = {word for (word,) in reserved.fetchall()} | {

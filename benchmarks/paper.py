@@ -1,0 +1,115 @@
+"""The paper's systems, rebuilt from Skerry's parts: DDD, DDD-ens, MVE-ens and SQR.
+
+As in the paper, networks have two hidden layers of 50 units (100 on protein), with no embeddings, dropout
+or weight decay, and nothing is calibrated. The mixture networks use Skerry's trainer and so its SiLU,
+learning-rate schedule and early stopping, where the paper searches a grid of learning rates.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from benchmarks.data import Split
+from skerry.model import Bools, Floats, fitting
+from skerry.model.head import union, width_and_mass
+from skerry.model.mixture import Mixture
+from skerry.model.network import Members, Style
+from skerry.model.training import Member, train
+
+LEVEL = 0.95
+Bounds = tuple[Tensor, Tensor]  # (intervals, n) each
+
+
+def mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
+    return nn.Sequential(
+        nn.Linear(inputs, hidden), nn.ReLU(), nn.Linear(hidden, hidden), nn.ReLU(), nn.Linear(hidden, outputs)
+    )
+
+
+def minimise(network: nn.Module, loss: Callable[[Tensor], Tensor], rows: int, steps: int, batch: int) -> None:
+    optimiser = torch.optim.Adam(network.parameters(), fused=True)
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = 0.005 * (1 - step / steps)
+        optimiser.zero_grad()
+        loss(torch.randint(rows, (batch,))).backward()
+        optimiser.step()
+
+
+def ddd(fit_on: Mixture, validation: Mixture, y: Tensor, hidden: int) -> Callable[[Mixture], Bounds]:
+    """Algorithm 1. λ rises, as the paper says to, until the validation rows are covered at the level."""
+    components, rows = fit_on.mean.shape
+    network = mlp(3 * components, hidden, 2 * components)
+
+    def bounds(mixture: Mixture) -> Bounds:
+        inputs = torch.cat([mixture.mean, mixture.sigma, mixture.log_weight.exp()]).T
+        below, above = network(inputs).T.square().chunk(2)
+        return mixture.mean - below, mixture.mean + above
+
+    for weight in (30, 300, 3000):
+
+        def loss(batch: Tensor, weight: float = weight) -> Tensor:
+            width, mass = width_and_mass(fit_on[batch], *bounds(fit_on[batch]))
+            return width.mean() + weight * (LEVEL - mass.mean()).relu().square()
+
+        minimise(network, loss, rows, 400, 128)
+        if inside(bounds(validation), y).float().mean() >= LEVEL:
+            break
+    return bounds
+
+
+def sqr(x: Tensor, y: Tensor, hidden: int, steps: int) -> Callable[[Tensor], Bounds]:
+    """One network for all quantiles, trained on the pinball loss at random ones."""
+    network = mlp(len(x) + 1, hidden, 1)
+
+    def quantile(x: Tensor, tau: Tensor) -> Tensor:
+        return network(torch.cat([x, (tau[None] - 0.5) * 12**0.5]).T)[:, 0]
+
+    def loss(batch: Tensor) -> Tensor:
+        tau = torch.rand(len(batch))
+        error = y[batch] - quantile(x[:, batch], tau)
+        return torch.maximum(tau * error, (tau - 1) * error).mean()
+
+    minimise(network, loss, len(y), steps, 256)
+
+    def bounds(x: Tensor) -> Bounds:
+        ends = torch.stack([quantile(x, torch.full(x.shape[1:], (1 + side * LEVEL) / 2)) for side in (-1, 1)])
+        return ends.amin(0, keepdim=True), ends.amax(0, keepdim=True)
+
+    return bounds
+
+
+def inside(bounds: Bounds, y: Tensor) -> Tensor:
+    return ((bounds[0] <= y) & (y <= bounds[1])).any(0)
+
+
+def systems(rows: Split) -> Iterator[tuple[str, Bools, Floats]]:
+    """Each system's name, which test labels it covers, and its widths. Targets count as continuous."""
+    torch.manual_seed(rows.seed)
+    plan = fitting.prepare(rows.train.X, rows.train.y, ["y"], groups=None, bounds={}, preset="default", seed=rows.seed)
+    hidden, examples = 100 if len(rows.train.y) > 30_000 else 50, replace(plan.examples, half_bins=torch.zeros(1))
+    schedule = replace(plan.schedule, steps=min(plan.schedule.steps, 3000), batch=256, rate=0.01)
+    x_cal, x = plan.encoder(rows.cal.X), plan.encoder(rows.test.X)
+    y_cal, y = (plan.targets.standardise(part.y)[0].float() for part in (rows.cal, rows.test))
+
+    def ensemble(gaussians: int) -> Members:
+        shape = replace(plan.architecture, hidden=(hidden, hidden), waves=1, embedding=0, gaussians=gaussians)
+        return train(examples, shape, schedule, [Member(i, Style(decay=0), (i,)) for i in range(5)]).members
+
+    five, found = ensemble(5), {}
+    one = Members(five.architecture, *(part[:1] for part in five.tensors().values()))
+    for name, members in (("DDD", one), ("DDD-ens", five)):
+        head = ddd(members.averaged(examples.x), members.averaged(x_cal), y_cal, hidden)
+        found[name] = head(members.averaged(x))
+    gaussians = ensemble(1).averaged(x)
+    mean = gaussians.mean.mean(0, keepdim=True)
+    deviation = (gaussians.sigma.square() + (gaussians.mean - mean).square()).mean(0).sqrt()
+    found["MVE-ens"] = mean - 1.96 * deviation, mean + 1.96 * deviation
+    found["SQR"] = sqr(examples.x.numbers, examples.y[0], hidden, schedule.steps)(x.numbers)
+
+    for name, bounds in found.items():
+        lower, upper = union(bounds[0].detach(), bounds[1].detach())
+        width = (upper - lower).sum(0).double().numpy() * plan.targets.each[0].scale
+        yield name, inside(bounds, y).numpy()[:, None], np.asarray(width)[:, None]
