@@ -13,6 +13,7 @@ from skerry.model import Floats, Ints, metrics
 from skerry.model.metrics import Coverage
 from skerry.model.predictor import Model
 from skerry.model.tables import as_codes
+from skerry.report.measuring import Sample, measure
 from skerry.saving import load_folder
 from skerry.storage import registry, tables
 from skerry.storage.workspace import Step, Workspace
@@ -35,12 +36,14 @@ class Verdict:
 
 
 def evaluate(workspace: Workspace, folder: Path) -> Evaluation:
+    """Also leaves, in the model's folder, what a report shows of the test rows."""
     model: Model = load_folder(folder)["model"]
-    (rows,) = rows_of(workspace, "test")
+    calibration, rows = rows_of(workspace, "calibration", "test")
     if not len(rows):
         return Evaluation({}, 0, None, ())
-    levels = workspace.settings.level
-    forecast = model.forecast(rows.table, levels, local_compute(workspace), segments=rows.segments, medians=True)
+    levels, compute = workspace.settings.level, local_compute(workspace)
+    measure(model, Sample(**vars(calibration)), Sample(**vars(rows)), levels[0], compute).save(folder)
+    forecast = model.forecast(rows.table, levels, compute, segments=rows.segments, medians=True)
     coverage = {}
     for sets in forecast.sets:
         covered = np.where(np.isnan(rows.y), np.nan, sets.contains(rows.y))

@@ -1,0 +1,176 @@
+"""Draws sets: on a number line under their density or, for ordered targets, as a band round the curve."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skerry.errors import Refusal
+from skerry.model import Floats
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from skerry.model.sets import PredictionSets
+
+SET, PALE, PLAIN, INK, MISS = "#16708a", "#b5d9e2", "#c98a1b", "#22303a", "#c2352b"
+WIDTH = 10.0  # inches
+MOST_PANELS = 24
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """One set, and what is drawn with it."""
+
+    target: str
+    pieces: list[tuple[float, float, float]]  # lower, upper, probability
+    whole: bool
+    actual: float | None = None
+    plain: tuple[float, float] | None = None  # one interval at the same level
+    density: tuple[list[float], list[float]] | None = None  # the edges of bins, and their heights
+
+    @classmethod
+    def of(cls, sets: "PredictionSets", y: Floats | None, row: int, target: int) -> "Drawn":
+        actual = None if y is None or np.isnan(y[row, target]) else float(y[row, target])
+        return cls(sets.targets[target], sets.of(row, target), bool(sets.whole[target]), actual)
+
+    @property
+    def missed(self) -> bool:
+        return self.actual is not None and not any(low <= self.actual <= high for low, high, _ in self.pieces)
+
+
+def plot_sets(
+    sets: "PredictionSets",
+    y: Floats | None = None,
+    *,
+    rows: Sequence[int] | None = None,
+    targets: Sequence[str] | None = None,
+    ordered: bool | None = None,
+) -> "Figure":
+    """Draw some rows' sets, with their labels if (n, T) are given.
+
+    Args:
+        rows: positions; by default the first few.
+        targets: names; by default all of a curve, and otherwise the first three.
+        ordered: whether the targets are the points of a curve; by default, whether their names say so.
+    """
+    for name in set(targets or ()) - set(sets.targets):
+        raise Refusal(f"There is no target {name!r} to draw. These sets are for {', '.join(sets.targets[:12])}.")
+    ordered = are_ordered(targets or sets.targets) if ordered is None else ordered
+    columns = [sets.targets.index(name) for name in targets or sets.targets[: None if ordered else 3]]
+    rows = range(min(len(sets), 6 if len(columns) == 1 else 4)) if rows is None else rows
+    if not 0 < len(rows) <= MOST_PANELS or not all(-len(sets) <= row < len(sets) for row in rows):
+        raise Refusal(f"Choose 1 to {MOST_PANELS} of the {len(sets):,} rows to draw, by position, with rows=.")
+    drawn = [[Drawn.of(sets, y, row, j) for j in columns] for row in rows]
+    if ordered:
+        return plot_curves(drawn, [f"Row {row}" for row in rows])
+    titles = [f"Row {row}: {sets.targets[j]}" for row in rows for j in columns]
+    return plot_lines([one for row in drawn for one in row], titles, across=2 if len(columns) == 2 else 3)
+
+
+def are_ordered(names: Sequence[str]) -> bool:
+    """Six or more names that differ only in their digits, such as demand_0000 and demand_0030."""
+    return len(names) >= 6 and len({re.sub(r"\d+", "0", name) for name in names}) == 1
+
+
+def plot_lines(drawn: Sequence[Drawn], titles: Sequence[str], across: int = 3) -> "Figure":
+    """A number line for each set."""
+    figure, axes = panels(titles, across, 1.35 if drawn[0].density else 0.55, left=0.2, gap=0.35)
+    for ax, one in zip(axes, drawn, strict=True):
+        _line(ax, one)
+    keys = {"the set's pieces, with their probabilities": (SET, "s")}
+    keys |= {"one plain interval": (PLAIN, "s")} if drawn[0].plain else {}
+    keys |= {"the model's density": (PALE, "s")} if drawn[0].density else {}
+    return legend(figure, keys | _label_keys(drawn))
+
+
+def plot_curves(curves: Sequence[Sequence[Drawn]], titles: Sequence[str]) -> "Figure":
+    """A band for each record, made of every target's pieces."""
+    figure, axes = panels(titles, 2, 1.7)
+    for ax, curve in zip(axes, curves, strict=True):
+        at, lower, upper = np.array([(j, *piece[:2]) for j, one in enumerate(curve) for piece in one.pieces]).T
+        # One path for all pieces, which a NaN breaks into a bar each.
+        sides = (at[:, None] + [-0.5, 0.5, np.nan]).ravel()
+        ax.fill_between(sides, lower.repeat(3), upper.repeat(3), facecolor=PALE, edgecolor=PALE, linewidth=0.6)
+        actual = np.array([one.actual for one in curve], float)
+        ax.plot(actual, color=INK, linewidth=1.2)
+        ax.plot(np.where([one.missed for one in curve], actual, np.nan), "X", color=MISS)
+        name_ticks(ax, [one.target for one in curve], 4)
+    return legend(figure, {"the sets": (PALE, "s")} | _label_keys([one for curve in curves for one in curve], "_"))
+
+
+def _line(ax: "Axes", one: Drawn) -> None:
+    """The pieces sit below the line y = 0 and the density above it, scaled to a height of 1."""
+    lower, upper, probability = np.array(one.pieces).T
+    half = 0.42 * one.whole  # a whole number takes up a step, less a seam
+    if one.density:
+        edges, heights = one.density
+        ax.stairs(np.divide(heights, max(heights) or 1), edges, fill=True, color=PALE, linewidth=0)
+    spans = [(low - half, high - low + 2 * half) for low, high in zip(lower, upper, strict=True)]
+    ax.broken_barh(spans, (-0.17, 0.13), color=SET, linewidth=0.8)
+    if one.plain:
+        ax.broken_barh([(one.plain[0] - half, np.ptp(one.plain) + 2 * half)], (-0.31, 0.07), color=PLAIN, linewidth=0.8)
+    if one.actual is not None:
+        colour, marker = (MISS, "X") if one.missed else (INK, "o")
+        ax.plot(one.actual, -0.105, marker, color=colour, markeredgecolor="white", markersize=8)
+    ax.set(ylim=(-0.38, 1.05) if one.density else (-0.25, 0.25), yticks=[])
+    ax.spines["left"].set_visible(False)
+    ax.locator_params("x", nbins=5, integer=one.whole)
+    room, labelled = 0.1 * np.ptp(ax.get_xlim()), [np.inf]
+    for i in np.argsort(-probability):  # the likeliest pieces get the room for a label
+        if np.abs(np.subtract(labelled, middle := (lower[i] + upper[i]) / 2)).min() > room:
+            ax.text(middle, 0.04, f"{probability[i]:.0%}", ha="center", color=INK, fontsize=9, fontweight="bold")
+            labelled.append(middle)
+
+
+def _label_keys(drawn: Sequence[Drawn], marker: str = "o") -> dict[str, tuple[str, str]]:
+    keys = {"actual value": (INK, marker)} if any(one.actual is not None for one in drawn) else {}
+    return keys | ({"missed": (MISS, "X")} if any(one.missed for one in drawn) else {})
+
+
+def panels(
+    titles: Sequence[str], across: int, height: float, *, left: float = 0.75, gap: float = 0.8, below: float = 0.35
+) -> tuple["Figure", list["Axes"]]:
+    """A grid with a line for the legend on top. Margins are in inches, as measuring the text would double the time."""
+    from matplotlib.figure import Figure  # takes most of a second
+
+    across = min(across, len(titles))
+    width, pitch = (WIDTH - left - 0.3 - gap * (across - 1)) / across, 0.35 + height + below
+    total = 0.3 + pitch * math.ceil(len(titles) / across)
+    figure, axes = Figure((WIDTH, total)), []
+    for i, title in enumerate(titles):
+        x, top = left + i % across * (width + gap), total - 0.65 - i // across * pitch
+        ax = figure.add_axes((x / WIDTH, (top - height) / total, width / WIDTH, height / total))
+        ax.set_title(literal(title, int(14 * width)), loc="left", y=1, fontsize=10, color=INK)
+        ax.spines[["top", "right"]].set_visible(False)
+        ax.spines[["left", "bottom"]].set_color("#9aa5ad")
+        ax.tick_params(labelsize=9, color="#9aa5ad", labelcolor=INK)
+        axes.append(ax)
+    return figure, axes
+
+
+def legend(figure: "Figure", keys: dict[str, tuple[str, str]]) -> "Figure":
+    """From each label's colour and marker."""
+    from matplotlib.lines import Line2D
+
+    handles = [
+        Line2D([], [], color=c, marker=m, linestyle="", markersize=8, markeredgewidth=1.5) for c, m in keys.values()
+    ]
+    figure.legend(handles, keys, loc="upper left", ncols=len(keys), frameon=False, fontsize=9, handletextpad=0.1)
+    return figure
+
+
+def name_ticks(ax: "Axes", names: Sequence[str], most: int) -> None:
+    at = range(0, len(names), math.ceil(len(names) / most))
+    ax.set_xticks(at, [literal(names[j], 16) for j in at])
+
+
+def literal(text: str, most: int) -> str:
+    """A user's text as matplotlib must have it: short, on one line, and never a formula."""
+    text = "".join(c if c.isprintable() else " " for c in text)
+    short = text if len(text) <= most else f"{text[: most // 2]}…{text[-(most // 2) + 1 :]}"
+    return short.replace("$", r"\$")

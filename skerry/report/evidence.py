@@ -1,0 +1,46 @@
+"""What a model's test rows showed. It is kept in the model's folder, so that a report needs no rows and no torch."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from skerry.model.drawing import Drawn
+
+FILE = "evidence.json"
+Point = tuple[float, float, float, float]
+"""A position, and the share covered there with its 95% interval."""
+
+
+class Comparison(BaseModel, frozen=True):
+    """Mean widths by target, and coverage, of the sets and of one plain interval on the same rows."""
+
+    widths: dict[str, tuple[float, float]]
+    coverage: tuple[float, float] | None
+
+    @property
+    def saved(self) -> float:
+        """The mean over targets, whose units differ, of the share of the plain interval's width that is saved."""
+        return sum(1 - own / plain for own, plain in self.widths.values() if plain) / len(self.widths)
+
+
+class Evidence(BaseModel, frozen=True):
+    level: float
+    rows: int
+    examples: list[list[Drawn]]  # for each record, one set or a whole curve
+    comparison: Comparison | None
+    by_level: list[Point]
+    by_beta: list[Point]  # empty with one target
+    beta: float  # the share of each target's calibration labels that the chosen thresholds miss, on average
+    by_probability: list[Point]
+
+    def save(self, folder: Path) -> None:
+        (folder / FILE).write_text(self.model_dump_json(), "utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self | None:
+        """None where the model had no test rows, or the file is damaged: the rest of a report is still of use."""
+        try:
+            return cls.model_validate_json((folder / FILE).read_bytes())
+        except (OSError, ValueError):
+            return None

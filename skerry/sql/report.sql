@@ -1,0 +1,75 @@
+-- Tables that grow night by night are read from lists of their newest files, so a report's cost does not grow with them.
+
+-- name: models
+FROM models ORDER BY model_version DESC;
+
+-- name: batch
+FROM batches ORDER BY batch_id DESC LIMIT 1;
+
+-- name: files
+FROM files ORDER BY seq DESC LIMIT 5;
+
+-- name: totals
+SELECT count(*) AS files, sum(stored) AS stored, sum(quarantined) AS quarantined FROM files;
+
+-- name: strata
+-- The latest evaluation among the files, at the monitored level or else at its lowest.
+FROM read_parquet($coverage, hive_partitioning = false) WHERE source = $source
+QUALIFY rank() OVER (ORDER BY seq DESC, level <> $level, level) = 1;
+
+-- name: live_history
+SELECT 'nightly' AS policy, max(evaluated_at) AS day, avg(picp) FILTER (scope = $promised) AS picp,
+       avg(picp_low) FILTER (scope = $promised) AS picp_low, avg(picp_high) FILTER (scope = $promised) AS picp_high,
+       avg(mpiw) FILTER (scope = 'target') AS width
+FROM read_parquet($coverage, hive_partitioning = false) WHERE source = 'live' AND level = $level GROUP BY seq ORDER BY day, seq;
+
+-- name: replay_history
+-- Each day's last 30 days, once there are that many.
+SELECT policy, day, sum(covered) OVER month / sum(n) OVER month AS picp, sum(width * n) OVER month / sum(n) OVER month AS width
+FROM backtest WINDOW month AS (PARTITION BY policy ORDER BY day RANGE INTERVAL 29 DAYS PRECEDING)
+QUALIFY day >= least(min(day) OVER () + INTERVAL 29 DAYS, max(day) OVER ()) ORDER BY day;
+
+-- name: policies
+SELECT policy, sum(n) AS n, sum(covered) / sum(n) AS picp, weighted_avg(width, n) AS width, weighted_avg(set_score, n) AS set_score
+FROM backtest GROUP BY policy ORDER BY policy DESC;
+
+-- name: replayed
+-- A row for each fully judged record, with its targets in order; past $most, an even sample.
+SELECT coalesce(segment, '') AS segment, coalesce(lower(entity), time::DATE::VARCHAR) AS unit, covered, width, median
+FROM (
+    SELECT record_id, list(covered ORDER BY j) AS covered, list(width ORDER BY j) AS width, list(median ORDER BY j) AS median
+    FROM (SELECT *, list_position($targets::VARCHAR[], target) AS j FROM outcomes WHERE level = $level)
+    WHERE md5_number_upper(record_id) / 2 ** 64 * (SELECT max(n) FROM (SELECT sum(n) AS n FROM backtest GROUP BY policy)) < $most
+    GROUP BY record_id HAVING count(*) = len($targets::VARCHAR[])
+) JOIN records USING (record_id) WHERE time >= (SELECT min(day) FROM backtest);
+
+-- name: signals
+-- Each signal's last check, the furthest beyond its threshold first.
+FROM read_parquet($drift, hive_partitioning = false) QUALIFY seq = max(seq) OVER (PARTITION BY signal)
+ORDER BY statistic / threshold DESC, signal;
+
+-- name: alarms
+SELECT DISTINCT checked_at FROM read_parquet($drift, hive_partitioning = false) WHERE alarm AND signal = 'coverage';
+
+-- name: judged_batches
+SELECT DISTINCT batch_id FROM (FROM read_parquet($outcomes, hive_partitioning = false) LIMIT $most) ORDER BY batch_id DESC LIMIT 30;
+
+-- name: reliability
+-- For each tenth of probability: how often the pieces that were issued held their label.
+SELECT avg(probability) AS probability, avg((actual BETWEEN lower AND upper)::INTEGER) AS held
+FROM (
+    FROM (FROM read_parquet($outcomes, hive_partitioning = false) LIMIT $most) WHERE level = $level
+    QUALIFY seq = max(seq) OVER (PARTITION BY record_id, target)
+)
+JOIN (FROM read_parquet($intervals, hive_partitioning = false) LIMIT 2 * $most) USING (record_id, target, level, batch_id)
+GROUP BY least(floor(probability * 10), 9) HAVING count(*) >= 10 ORDER BY probability;
+
+-- name: checks
+SELECT *, count(*) OVER () AS checks, count(*) FILTER (NOT success) OVER () AS failed
+FROM read_parquet($validations, hive_partitioning = false) ORDER BY success, seq DESC, unexpected DESC LIMIT 20;
+
+-- name: quarantine
+-- The commonest reasons, each with its first row.
+SELECT file, column_name, reason, count(*) AS n, min(line) AS line, arg_min(value, line) AS value
+FROM (FROM read_parquet($quarantine, hive_partitioning = false) LIMIT $most)
+GROUP BY ALL ORDER BY max(ingested_at) DESC, n DESC, line LIMIT 20;
