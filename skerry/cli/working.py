@@ -157,6 +157,7 @@ def _create_and(flow: str, root: Path, first: Path, options: dict[str, object], 
     from skerry.cli import summary
     from skerry.storage.creation import prepared
 
+    _log_to_stderr()
     with prepared(root, first, options, must_be_new=flow == "backtest") as workspace:
         if not workspace.expectations.exists():
             summary.columns(workspace.schema)
