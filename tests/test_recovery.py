@@ -1,0 +1,318 @@
+"""Kills, full disks, rival runs and moves.
+
+Each command runs in a real process, forked from one that has done the imports. It calls the flows' and tasks' own
+functions, without Prefect's bookkeeping round them, and trains for a moment only.
+"""
+
+import io
+import json
+import multiprocessing
+import os
+import re
+import resource
+import shutil
+import signal
+import sys
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+
+import duckdb
+import pandas as pd
+import pytest
+
+from skerry.errors import Refusal
+from skerry.storage.workspace import Workspace, state
+from tests.samples import TARGETS, query, shop
+
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["skerry.flows.pipeline", "skerry.cli", "great_expectations", "pytest"])
+DEADLINE = 120
+TABLE = ["--target", "sales", "--target", "returns", "--id", "order", "--preset", "fast"]
+NIGHTLY = ["nightly", "--as-of", "2100-01-01"]  # by then the champion is due for retraining
+
+
+class Told(io.StringIO):
+    """Output that reaches the test at once, and through no file."""
+
+    def __init__(self, pipe):
+        super().__init__()
+        self.pipe = pipe
+
+    def write(self, text):
+        self.pipe.send("" + text)  # refuses bytes, as a text stream must
+        return len(text)
+
+
+def child(arguments, pipe, kill_at=None, pause_at=None, most_bytes=None):
+    """A moment is a pattern for 'EVENT PATH', just before Python does that to that path."""
+    from prefect import Flow, Task
+
+    from skerry.cli import main
+    from skerry.flows import connection, pipeline, steps
+    from skerry.model import head, presets
+    from skerry.tasks import score
+
+    for module in (pipeline, steps):
+        vars(module).update({name: it.fn for name, it in vars(module).items() if isinstance(it, Flow | Task)})
+    connection.connected, steps.report_on = nullcontext, lambda *_: None
+    presets.RECIPES["fast"] = replace(presets.RECIPES["fast"], members=1, hidden=(16, 16), steps=1)
+    presets.MIN_STEPS, head.STEPS = 20, 2
+    score.CHUNK_CELLS = score.CHUNKS_A_SHARD = 1  # shards of 1,000 records
+
+    def audit(event, values):
+        nonlocal pause_at
+        if event in ("os.rename", "os.mkdir", "open", "shutil.rmtree"):
+            moment = f"{event} {values[event == 'os.rename']}"
+            if kill_at and re.search(kill_at, moment):
+                os.kill(os.getpid(), signal.SIGKILL)
+            if pause_at and re.search(pause_at, moment):
+                pause_at = None
+                pipe.send("Paused")
+                pipe.recv()
+
+    sys.argv, sys.stdout, sys.stderr = ["skerry", *map(str, arguments)], io.StringIO(), Told(pipe)
+    if most_bytes:
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+    sys.addaudithook(audit)
+    main()
+
+
+class Command:
+    def __init__(self, workspace, *arguments, **faults):
+        self.pipe, theirs = FORKS.Pipe()
+        arguments = [*arguments, "--workspace", workspace]
+        self.process = FORKS.Process(target=child, args=[arguments, theirs], kwargs=faults, daemon=True)
+        self.process.start()
+        theirs.close()
+        self.err = ""
+
+    def says(self, words):
+        while words not in self.err:
+            assert self.pipe.poll(DEADLINE), self.err
+            self.err += self.pipe.recv()
+        return self
+
+    def resume(self):
+        self.pipe.send("")
+        return self
+
+    def ends(self, status=0):
+        with pytest.raises(EOFError):
+            self.says("words that never come")
+        self.process.join(DEADLINE)
+        assert status is None or self.process.exitcode == status, self.err
+        return self
+
+
+def contents(workspace):
+    """All that a workspace knows, but for step numbers and the clock, which a repeated command moves on."""
+    queries = {
+        "records": "FROM records",
+        "files": "SELECT file, stored, labels FROM files",
+        "intervals": "SELECT * EXCLUDE (model_version, batch_id, scored_at) FROM all_intervals",
+        "outcomes": "SELECT record_id, target, actual, covered FROM files_of('outcomes')",
+        "live": "SELECT scope, target, stratum, n, picp FROM coverage WHERE source = 'live'",
+    }
+    found = {name: query(workspace, f"{text} ORDER BY ALL").to_csv() for name, text in queries.items()}
+    with Workspace(workspace).locked() as opened, opened.store() as db:
+        found["stored"] = [db.sql(f"FROM {name}").shape[0] for name in ("records", "labels", "issued", "outcomes")]
+        found["tracker"] = state(db, "tracker")
+    return found | {"inbox": sorted(path.name for path in workspace.glob("inbox/**/*.csv"))}
+
+
+def models(workspace):
+    return query(workspace, "SELECT model_version, status, pinned FROM models ORDER BY ALL").to_numpy().tolist()
+
+
+def assert_whole_batches(workspace):
+    promised = query(workspace, "SELECT batch_id, records FROM batches ORDER BY ALL").to_numpy().tolist()
+    for view in ("intervals", "predictions"):
+        seen = query(workspace, f"SELECT batch_id, count(DISTINCT record_id) FROM {view} GROUP BY ALL ORDER BY ALL")
+        assert seen.to_numpy().tolist() == promised
+    assert all(Workspace(workspace).model_folder(row[0]).joinpath("model.json").exists() for row in models(workspace))
+
+
+@pytest.fixture(scope="module")
+def first_run(tmp_path_factory):
+    file = tmp_path_factory.mktemp("input") / "history.csv"
+    pd.concat([shop(0, 500), shop(500, 200).drop(columns=TARGETS)]).to_csv(file, index=False)
+    return ["run", file, *TABLE]
+
+
+@pytest.fixture(scope="module")
+def morning(first_run, tmp_path_factory):
+    workspace = tmp_path_factory.mktemp("morning") / "workspace"
+    Command(workspace, *first_run).ends()
+    return workspace
+
+
+@pytest.fixture(scope="module")
+def evening(morning, tmp_path_factory):
+    """The inbox has the morning's labels, and two shards of new records."""
+    workspace = shutil.copytree(morning, tmp_path_factory.mktemp("evening") / "workspace")
+    shop(500, 200, shift=3)[["order", *TARGETS]].to_csv(workspace / "inbox/1-labels.csv", index=False)
+    shop(1000, 1100).drop(columns=TARGETS).to_csv(workspace / "inbox/2-records.csv", index=False)
+    return workspace
+
+
+@pytest.fixture(scope="module")
+def undisturbed(evening, tmp_path_factory):
+    workspace = shutil.copytree(evening, tmp_path_factory.mktemp("undisturbed") / "workspace")
+    Command(workspace, *NIGHTLY).ends()
+    assert query(workspace, "SELECT records FROM batches ORDER BY batch_id")["records"].tolist() == [200, 1100]
+    assert (len(query(workspace, "FROM outcomes")), len(models(workspace))) == (400, 2)
+    return workspace
+
+
+@pytest.fixture
+def tonight(evening, tmp_path):
+    return shutil.copytree(evening, tmp_path / "workspace")
+
+
+@pytest.fixture
+def assert_night_done(undisturbed):
+    def check(workspace):
+        assert contents(workspace) == contents(undisturbed)
+        assert models(workspace) == models(undisturbed)
+        assert not [*Workspace(workspace).waiting(), *Workspace(workspace).refused(), *workspace.glob("work/*/*")]
+
+    return check
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        r"open .*work/lock",
+        r"rename .*workspace\.json",
+        r"rename .*skerry\.toml",
+        r"rename .*store\.duckdb",
+        r"rename .*tables/intervals/0000000",
+        r"rename .*workspace/expectations\.json",
+        r"rename .*members-0/model\.json",
+        r"rename .*workspace/tables/models/models",
+    ],
+)
+def test_a_killed_first_run_is_finished_by_the_next(moment, first_run, morning, tmp_path):
+    Command(workspace := tmp_path / "workspace", *first_run, kill_at=moment).ends(-signal.SIGKILL)
+    Command(workspace, *first_run).ends()
+    assert contents(workspace) == contents(morning)
+    assert models(workspace) == models(morning)
+
+
+@pytest.mark.parametrize(
+    "moment",
+    [
+        r"mkdir .*pending/\d+/tables/validations",  # ingest: in the transaction
+        r"rename .*workspace/tables/files/",  # committed, and partly published
+        r"rename .*inbox/done/.*labels",
+        r"rename .*workspace/tables/records/",
+        r"mkdir .*pending/\d+/tables/drift",  # monitor: the tracker has moved, uncommitted
+        r"rename .*workspace/tables/coverage/",
+        r"rename .*workspace/tables/outcomes/",
+        r"rename .*scratch/.*/1\.predictions",  # scoring
+        r"open .*pending/\d+/tables/batches/",  # just before the commit
+        r"rename .*workspace/tables/intervals/.*-0000",  # just after it
+        r"rename .*workspace/tables/intervals/.*-0001",
+        r"rename .*workspace/tables/batches/",
+        r"rename .*pending/\d+/models/v0002/",  # retraining
+        r"rename .*workspace/models/v0002/weights",
+    ],
+)
+def test_a_killed_night_is_finished_by_the_next(moment, tonight, assert_night_done):
+    Command(tonight, *NIGHTLY, kill_at=moment).ends(-signal.SIGKILL)
+    assert_whole_batches(tonight)
+    Command(tonight, *NIGHTLY).ends()
+    assert_night_done(tonight)
+
+
+@pytest.mark.parametrize(
+    ("moment", "committed"), [(r"open .*pending/\d+/tables/models/", False), (r"rename .*tables/models/", True)]
+)
+def test_a_killed_promotion_happens_whole_or_not_at_all(moment, committed, undisturbed, tmp_path):
+    workspace = shutil.copytree(undisturbed, tmp_path / "workspace")
+    other = next(version for version, status, _ in models(workspace) if status != "champion")
+    Command(workspace, "promote", other, kill_at=moment).ends(-signal.SIGKILL)
+    assert models(workspace) == models(undisturbed)
+    Command(workspace, "score").ends()
+    champions = [row for row in models(workspace) if row[1] == "champion"]
+    assert champions == [[other if committed else 3 - other, "champion", committed]]
+
+
+def test_a_full_disk_fails_plainly_and_loses_nothing(tonight, assert_night_done):
+    for most_bytes in (100, 5_000, 30_000, 100_000):
+        failed = Command(tonight, *NIGHTLY, most_bytes=most_bytes).ends(1)
+        assert "File too large" in failed.err and "run it again" in failed.err and "Traceback" not in failed.err
+        assert_whole_batches(tonight)
+    Command(tonight, *NIGHTLY).ends()
+    assert_night_done(tonight)
+
+
+def test_two_nights_started_together_take_turns(tonight, assert_night_done):
+    first = Command(tonight, *NIGHTLY, pause_at=r"rename .*workspace/tables/intervals/.*-0001").says("Paused")
+    second = Command(tonight, *NIGHTLY).says("Waiting for another run")
+    assert_whole_batches(tonight)
+    first.resume().ends()
+    second.ends()
+    assert_night_done(tonight)
+
+
+@pytest.mark.parametrize(("target", "status"), [("returns", 0), ("no such column", 2)])
+def test_a_first_run_waits_for_another_even_if_that_is_refused(target, status, first_run, morning, tmp_path):
+    workspace, arguments = tmp_path / "workspace", [target if word == "returns" else word for word in first_run]
+    first = Command(workspace, *arguments, pause_at=r"open .*history\.csv").says("Paused")
+    second = Command(workspace, *first_run).says("Waiting for another run")
+    first.resume().ends(status)
+    second.ends()
+    assert contents(workspace) == contents(morning)
+
+
+def test_a_refused_first_run_leaves_nothing(tmp_path):
+    shop(0, 12).to_csv(tmp_path / "few.csv", index=False)
+    Command(tmp_path / "workspace", "run", tmp_path / "few.csv", *TABLE).ends(2)
+    assert not (tmp_path / "workspace").exists()
+
+
+def test_an_analysts_session_blocks_nothing_and_sees_whole_batches(tonight, assert_night_done):
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
+        db.execute("SET VARIABLE skerry_workspace = ?", [str(tonight)])
+        db.execute((tonight / "views.sql").read_text())
+        scored = partial(db.execute, "SELECT count(DISTINCT record_id) FROM intervals")
+        night = Command(tonight, *NIGHTLY, pause_at=r"rename .*workspace/tables/intervals/.*-0001").says("Paused")
+        assert scored().fetchall() == [(200,)]
+        night.resume().ends()
+        assert scored().fetchall() == [(1300,)]
+    assert_night_done(tonight)
+
+
+def test_a_session_on_the_private_store_is_named_as_the_cause(tonight):
+    with duckdb.connect(tonight / "store.duckdb", read_only=True):
+        assert "Another program has" in Command(tonight, *NIGHTLY).ends(1).err
+
+
+def test_a_workspace_can_be_moved_even_in_the_middle_of_a_step(tonight, tmp_path, assert_night_done):
+    Command(tonight, *NIGHTLY, kill_at=r"rename .*workspace/tables/records/").ends(-signal.SIGKILL)
+    (tmp_path / "level=0.5").mkdir()
+    moved = tonight.rename(tmp_path / "level=0.5" / """Åsa's "copy" [2] {a,b} 100% *""")
+    Command(moved, *NIGHTLY).ends()
+    assert_night_done(moved)
+
+
+def test_a_path_that_duckdb_cannot_use_is_refused(first_run, tmp_path):
+    assert "question mark" in Command(tmp_path / "why?", *first_run).ends(2).err
+    assert not (tmp_path / "why?").exists()
+
+
+def test_a_newer_format_is_refused_and_left_alone(tonight, first_run):
+    marker = tonight / "workspace.json"
+    marker.write_text(json.dumps(json.loads(marker.read_text()) | {"format": 99}))
+    before = {path: path.read_bytes() for path in tonight.rglob("*") if path.is_file()}
+    for arguments in (first_run, NIGHTLY, ["status"], ["sql", "FROM intervals"], ["promote", "1"], ["serve"]):
+        assert re.search("has format 99.*Upgrade Skerry", Command(tonight, *arguments).ends(2).err)
+    assert before == {path: path.read_bytes() for path in tonight.rglob("*") if path.is_file()}
+
+
+def test_readers_are_told_of_a_workspace_that_is_still_being_made(first_run, tmp_path):
+    Command(tmp_path, *first_run, kill_at=r"rename .*tables/intervals/").ends(-signal.SIGKILL)
+    with pytest.raises(Refusal, match="no tables yet"):
+        query(tmp_path, "FROM intervals")

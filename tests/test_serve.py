@@ -1,0 +1,139 @@
+"""`skerry serve` and the embedded server, as real processes."""
+
+import os
+import signal
+import socket
+import stat
+from contextlib import contextmanager
+
+import httpx
+import psutil
+import pytest
+
+from skerry import Refusal, settings
+from skerry.flows import server
+from tests.processes import DEADLINE, alive, free_port, listening, python, until
+from tests.samples import TARGETS, query, shop
+
+
+@contextmanager
+def serving(workspace, *options, **environment):
+    with python("-m", "skerry", "serve", "--workspace", workspace, *options, **environment) as process:
+        assert process.stdout.readline().startswith("Serving at http://127.0.0.1:")
+        yield process
+
+
+def client(url, secret):
+    return httpx.Client(base_url=url, auth=tuple(secret.strip().split(":")), timeout=DEADLINE, trust_env=False)
+
+
+def deployments(api):
+    return {found["name"]: found for found in api.post("/deployments/filter").json()}
+
+
+def runs(api, deployment, *states):
+    wanted = {"deployments": {"id": {"any_": [deployment["id"]]}}}
+    found = api.post("/flow_runs/filter", json=wanted).raise_for_status().json()
+    return [run for run in found if not states or run["state_type"] in states]
+
+
+def assert_guarded(url, secret):
+    with client(url, secret) as api:
+        assert api.post("/flows/filter").status_code == 200
+        assert api.post("/flows/filter", auth=None).status_code == 401
+        assert api.post("/flows/filter", auth=("skerry", "wrong")).status_code == 401
+        assert "access-control-allow-origin" not in api.get("/health", headers={"Origin": "http://other.test"}).headers
+        assert api.get("/admin/settings").json()["server"]["analytics_enabled"] is False
+
+
+def test_a_scheduled_night_finds_drift_and_a_better_model_takes_over(workspace):
+    toml, port = workspace / "skerry.toml", free_port()
+    toml.write_text(settings.edited(toml.read_text(), {"schedule": "* * * * * */5", "cooldown_days": 0}))
+    dearer = shop(2000, 600, shift=30).eval("price = price + 5")
+    dearer.to_csv(workspace / "inbox/labelled.csv", index=False)
+    shop(3000, 20).drop(columns=TARGETS).to_csv(workspace / "inbox/new.csv", index=False)
+    url, password = f"http://127.0.0.1:{port}/api", workspace / "prefect/password"
+
+    with serving(workspace, "--port", port) as serve, client(url, password.read_text()) as api:
+        assert_guarded(url, password.read_text())
+        assert stat.S_IMODE(password.stat().st_mode) == 0o600
+        assert listening(serve) == {"127.0.0.1"}
+        assert "<html" in api.get(url.removesuffix("api")).text
+        nightly, retrain, _ = (deployments(api)[name] for name in ("nightly", "retrain", "score"))
+
+        until(lambda: runs(api, nightly, "RUNNING", "COMPLETED"), "the schedule")
+        assert {child.environ()["DO_NOT_TRACK"] for child in serve.children()} == {"1"}
+        api.post(f"/deployments/{nightly['id']}/pause_deployment").raise_for_status()  # one night is enough
+        for late in runs(api, nightly, "SCHEDULED"):
+            api.delete(f"/flow_runs/{late['id']}")
+        until(lambda: runs(api, retrain, "COMPLETED", "FAILED", "CRASHED") or runs(api, nightly, "FAILED"), "a retrain")
+        models = query(workspace, "FROM models ORDER BY model_version")
+        assert models["status"].tolist() == ["retired", "champion"]
+        assert "feature:price" in models["reason"][1]
+        assert query(workspace, "SELECT records FROM batches")["records"].tolist() == [20]
+
+        with python("-m", "skerry", "score", "--workspace", workspace) as typed:
+            assert typed.wait(DEADLINE) == 0
+        assert api.post("/flow_runs/count", json={"flows": {"name": {"any_": ["skerry-score"]}}}).json() == 1
+        assert not (workspace / "prefect/embedded.log").exists()
+        with python("-m", "skerry", "serve", "--workspace", workspace) as second:
+            assert second.wait(DEADLINE) == 2
+        assert [run["state_type"] for run in runs(api, retrain)] == ["COMPLETED"]
+        assert api.post("/artifacts/count").json() > 0
+
+        children = serve.children(recursive=True)
+        os.killpg(serve.pid, signal.SIGINT)  # as Ctrl-C does
+        assert serve.wait(DEADLINE) == 0
+        assert not any(map(alive, children))
+
+
+def test_serve_registers_on_the_users_server_and_sigterm_ends_its_runs(workspace, prefect_server):
+    secret = os.environ["PREFECT_API_AUTH_STRING"]
+    theirs = {"PREFECT_API_URL": prefect_server, "PREFECT_API_AUTH_STRING": secret}
+    with (
+        serving(workspace, **theirs, PREFECT_HOME=os.environ["PREFECT_HOME"]) as serve,
+        client(prefect_server, secret) as api,
+    ):
+        assert not serve.children()
+        score = deployments(api)["score"]
+        assert score["parameters"] == {"workspace": str(workspace)}
+        api.post(f"/deployments/{score['id']}/create_flow_run", json={}).raise_for_status()
+        children = until(serve.children, "the run")
+        serve.terminate()
+        assert serve.wait(DEADLINE) == 0
+        assert not any(map(alive, children))
+        assert all(deployment["paused"] for deployment in deployments(api).values())
+
+
+def test_a_server_dies_with_its_killed_parent_and_the_next_one_starts(tmp_path):
+    script = "import sys, pathlib, signal; from skerry.flows.server import running\n"
+    script += "running(pathlib.Path(sys.argv[1]), 'a:b', signal.pause).__enter__()"
+    with python("-c", script, tmp_path) as parent:
+        until(lambda: any(wal.stat().st_size > 200_000 for wal in tmp_path.glob("*-wal")), "a half-built database")
+        (orphan,) = parent.children()
+        parent.kill()
+        parent.wait()
+        until(lambda: not alive(orphan), "the server's end")
+
+    with server.running(tmp_path, "skerry:secret", lambda: None) as url:
+        assert_guarded(url, "skerry:secret")
+        (child,) = (child for child in psutil.Process().children() if server.__name__ in child.cmdline())
+        assert listening(child) == {"127.0.0.1"}
+    assert not alive(child)
+
+
+def test_a_port_in_use_is_refused(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(Refusal, match=r"in use.*--port"):
+        server.running(tmp_path, "a:b", lambda: None, taken.getsockname()[1]).__enter__()
+
+
+def test_a_server_that_is_not_there_is_refused(cli, workspace, monkeypatch):
+    monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{free_port()}/api")
+    assert "No Prefect server answers" in cli("score", status=2).err
+
+
+def test_a_wrong_password_is_refused(cli, workspace):
+    from prefect.settings import PREFECT_API_AUTH_STRING, temporary_settings
+
+    with temporary_settings({PREFECT_API_AUTH_STRING: "not:this"}):
+        assert "Set PREFECT_API_AUTH_STRING" in cli("score", status=2).err
