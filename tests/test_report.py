@@ -94,7 +94,7 @@ def test_only_the_furthest_of_400_features_are_drawn(workspace):
     report = build(Workspace(workspace))
     assert report.path.name.endswith("night.html")
     assert {name for name in drawn(report.artifacts["drift"]) if name[0] == "f"} == {f"f{j}" for j in range(385, 400)}
-    for said in ("199 of 400 features", "and 195 more", "No live label has been judged", "Send new labels"):
+    for said in ("199 of 400 features", "most of all f399.", "No live label has been judged", "Send new labels"):
         assert said in words(report)
 
 

@@ -109,7 +109,11 @@ def _line(ax: "Axes", one: Drawn) -> None:
     half = 0.42 * one.whole  # a whole number takes up a step, less a seam
     if one.density:
         edges, heights = one.density
-        ax.stairs(np.divide(heights, max(heights) or 1), edges, fill=True, color=PALE, linewidth=0)
+        scaled = np.divide([*heights, heights[-1]], max(heights) or 1)
+        if edges[1] - edges[0] == one.whole:  # a bin for each whole number
+            ax.fill_between(edges, scaled, step="post", color=PALE, linewidth=0)
+        else:
+            ax.fill_between(np.add(edges, (edges[1] - edges[0]) / 2), scaled, color=PALE, linewidth=0)
     spans = [(low - half, high - low + 2 * half) for low, high in zip(lower, upper, strict=True)]
     ax.broken_barh(spans, (-0.17, 0.13), color=SET, linewidth=0.8)
     if one.plain:

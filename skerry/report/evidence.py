@@ -30,7 +30,7 @@ class Evidence(BaseModel, frozen=True):
     examples: list[list[Drawn]]  # for each record, one set or a whole curve
     comparison: Comparison | None
     by_level: list[Point]
-    by_beta: list[Point]  # empty with one target
+    by_beta: list[Point]  # empty with one target, or under marginal calibration
     beta: float  # the share of each target's calibration labels that the chosen thresholds miss, on average
     by_probability: list[Point]
 

@@ -30,7 +30,8 @@ class Facts:
     asked: Kind | None
 
     def rows(self, query: str, **values: object) -> list[Row]:
-        values = {"level": self.workspace.settings.level[0], "most": MOST_ROWS} | values
+        level, targets = self.workspace.settings.level[0], self.workspace.schema.target_names
+        values = {"level": level, "targets": targets, "most": MOST_ROWS} | values
         found: list[Row] = sql.select(self.db, f"report.{query}", **values).to_arrow_table().to_pylist()
         return found
 
@@ -142,7 +143,7 @@ class Facts:
         schema = self.workspace.schema
         with self.workspace.views(sql.queries("report")["replayed"]) as db:
             most = 5 * MOST_ROWS // len(schema.targets)
-            rows = Facts(self.workspace, db, None).rows("replayed", targets=schema.target_names, most=most)
+            rows = Facts(self.workspace, db, None).rows("replayed", most=most)
         if not rows:
             return []
         covered, width, median = (np.array([row[key] for row in rows], float) for key in ("covered", "width", "median"))
@@ -158,4 +159,4 @@ class Facts:
 
 def averaged(rows: list[Row]) -> Row:
     """Several targets' coverage as one. The mean of their intervals is wide enough however they are correlated."""
-    return rows[0] | {name: fmean(row[name] for row in rows) for name in FIGURES}
+    return max(rows, key=lambda row: row["n"]) | {name: fmean(row[name] for row in rows) for name in FIGURES}

@@ -70,7 +70,7 @@ def measure(model: Model, calibration: Sample, test: Sample, level: float, compu
                     yield (at, *share)
 
     # The slides' curve: every target at its own 1 − β quantile of the calibration rows.
-    betas = np.geomspace((1 - level) / count / 2, min(2 * (1 - level), 0.9), 16) if count > 1 else ()
+    betas = np.geomspace((1 - level) / count / 2, min(2 * (1 - level), 0.9), 16) if count > 1 and jointly else ()
     apart = Calibration("marginal", seen, groups)
     by_beta = curve(apart, np.zeros(len(depths), int), (1 - float(beta) for beta in betas), True)
     missed = seen > full.thresholds(level)[0][0 if segments is None else segments]

@@ -5,7 +5,6 @@ import io
 import re
 import warnings
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any
 
 import matplotlib
@@ -28,7 +27,8 @@ FIFTHS = {"XS": "lowest", "S": "low", "M": "middle", "L": "high", "XL": "highest
 def pictures(facts: Facts) -> dict[str, str]:
     """Those that there is something to show in, as `data:` addresses."""
     evidence = facts.evidence
-    with matplotlib.rc_context(matplotlib.rcParamsDefault), warnings.catch_warnings():
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()  # the layout is in inches, and would not fit a user's own style
         matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "skerry", "axes.labelsize": 9})
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser draws the text, in its own fonts
         figures = {
@@ -67,7 +67,7 @@ def widths(comparison: Comparison) -> Figure:
     else:
         names, own, plain = names[:12], own[:12], plain[:12]
         title = f"Mean width{_of('the first', names, comparison.widths)}"
-        figure, (ax,) = panels([title], 1, 0.5 * len(names), left=1.9, below=0.1)
+        figure, (ax,) = panels([title], 1, 0.2 + 0.33 * len(names), left=1.9, below=0.1)
         for shift, colour, width in ((-0.19, SET, own), (0.19, PLAIN, plain)):
             bars = ax.barh(np.arange(len(names)) + shift, width / np.maximum(plain, 1e-300), 0.34, color=colour)
             ax.bar_label(bars, [number(value) for value in width], padding=4, fontsize=9)
@@ -162,13 +162,13 @@ def history(facts: Facts) -> Figure:
         "rejected model": ("#9aa5ad", "x", [row["created_at"] for row in facts.models if row["status"] == "rejected"]),
     }
     for name, (colour, marker, times) in events.items():
-        if times := [time for time in times if time >= days[0] - timedelta(days=30)]:
+        if times := [time for time in times if time >= days[0]]:
             heights = np.full(len(times), 0.13 if marker == "|" else 0.04)
             above.plot(times, heights, marker, color=colour, markersize=5, transform=above.get_xaxis_transform())
             keys[name] = (colour, marker)
     below.set(xlim=above.get_xlim(), ylim=(0, 1.05 * below.get_ylim()[1]))
     _percent(above, "y", 7)
-    above.set_yticks([at for at in above.get_yticks() if max(low, 0) <= at <= 1])
+    above.set_yticks([at for at in above.get_yticks() if max(low, 0) <= round(at, 6) <= 1])
     for ax in (above, below):
         ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=9))  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=ax is below))  # type: ignore[no-untyped-call]

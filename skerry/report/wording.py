@@ -26,7 +26,6 @@ def _environment(dialect: Dialect) -> Environment:
         finalize=_inert if dialect == "markdown" else None,
         undefined=StrictUndefined,
         trim_blocks=True,
-        lstrip_blocks=True,
     )
     environment.globals.update(dialect=f"{dialect}.jinja", fifths=FIFTHS)
     environment.filters.update(

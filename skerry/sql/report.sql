@@ -15,7 +15,8 @@ SELECT count(*) AS files, sum(stored) AS stored, sum(quarantined) AS quarantined
 -- name: strata
 -- The latest evaluation among the files, at the monitored level or else at its lowest.
 FROM read_parquet($coverage, hive_partitioning = false) WHERE source = $source
-QUALIFY rank() OVER (ORDER BY seq DESC, level <> $level, level) = 1;
+QUALIFY rank() OVER (ORDER BY seq DESC, level <> $level, level) = 1
+ORDER BY list_position($targets::VARCHAR[], target), list_position(['XS', 'S', 'M', 'L', 'XL'], stratum), stratum;
 
 -- name: live_history
 SELECT 'nightly' AS policy, max(evaluated_at) AS day, avg(picp) FILTER (scope = $promised) AS picp,
@@ -24,10 +25,10 @@ SELECT 'nightly' AS policy, max(evaluated_at) AS day, avg(picp) FILTER (scope = 
 FROM read_parquet($coverage, hive_partitioning = false) WHERE source = 'live' AND level = $level GROUP BY seq ORDER BY day, seq;
 
 -- name: replay_history
--- Each day's last 30 days, once there are that many.
-SELECT policy, day, sum(covered) OVER month / sum(n) OVER month AS picp, sum(width * n) OVER month / sum(n) OVER month AS width
-FROM backtest WINDOW month AS (PARTITION BY policy ORDER BY day RANGE INTERVAL 29 DAYS PRECEDING)
-QUALIFY day >= least(min(day) OVER () + INTERVAL 29 DAYS, max(day) OVER ()) ORDER BY day;
+-- Each day's last 30 days. `whole` is false until there are that many.
+SELECT policy, day, sum(covered) OVER month / sum(n) OVER month AS picp, sum(width * n) OVER month / sum(n) OVER month AS width,
+       day >= least(min(day) OVER () + INTERVAL 29 DAYS, max(day) OVER ()) AS whole
+FROM backtest WINDOW month AS (PARTITION BY policy ORDER BY day RANGE INTERVAL 29 DAYS PRECEDING) ORDER BY day;
 
 -- name: policies
 SELECT policy, sum(n) AS n, sum(covered) / sum(n) AS picp, weighted_avg(width, n) AS width, weighted_avg(set_score, n) AS set_score
