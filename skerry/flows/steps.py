@@ -88,7 +88,7 @@ def train_model(workspace: Workspace, now: datetime, reason: str, *, challenger:
     split_rows(workspace, now)
     planned = plan_training(workspace)
     with workers(workspace) as pool:
-        groups = in_groups(planned.members, pool.count)
+        groups = in_groups(planned.members, pool.count, workspace.settings.preset)
         calls = [{"folder": planned.folder, "members": group, "settings": workspace.settings} for group in groups]
         trained = list(pool.each(train_group, calls))
     model = calibrate_model(workspace, fit_head(workspace, planned, trained))

@@ -84,18 +84,27 @@ def choose_members(plan: Plan, compute: Compute) -> list[Member]:
     recipe = RECIPES[plan.preset]
     styles = list(recipe.styles)
     if len(styles) > 1:
-        trial = replace(plan.schedule, steps=max(100, plan.schedule.steps // 5))
+        trial = replace(plan.schedule, steps=max(plan.schedule.steps // 5, min(plan.schedule.steps, 100)))
         examples = plan.examples.to(compute.device)
-        groups = in_groups([Member(0, style, (7, 8, 9)) for style in styles], compute.threads)
+        groups = _batched(plan, [Member(0, style, (7, 8, 9)) for style in styles], compute)
         losses = torch.cat(compute.map(lambda group: train(examples, plan.architecture, trial, group).loss, groups))
         styles = [styles[i] for i in losses.argsort()[:2] if losses[i] <= losses.min() + CLOSE]
     return [Member(number, styles[number % len(styles)], (number % FOLDS,)) for number in range(recipe.members)]
 
 
-def in_groups(members: Sequence[Member], count: int) -> list[list[Member]]:
-    """Members in up to `count` even groups, in order."""
-    parts = np.array_split(np.arange(len(members)), min(count, len(members)))
-    return [[members[i] for i in part] for part in parts]
+def _batched(plan: Plan, members: Sequence[Member], compute: Compute) -> list[Sequence[Member]]:
+    """A GPU takes all members as one batched model. On a CPU the batches are the same on any number of cores.
+
+    Training magnifies rounding, and rounding depends on what a member is batched with.
+    """
+    size = RECIPES[plan.preset].together if compute.device.type == "cpu" else len(members)
+    return [members[at : at + size] for at in range(0, len(members), size)]
+
+
+def in_groups(members: Sequence[Member], count: int, preset: Preset) -> list[list[Member]]:
+    """Members for up to `count` workers, in order, without parting those that are batched together."""
+    batches = np.arange(len(members)).reshape(-1, RECIPES[preset].together)
+    return [[members[int(i)] for i in part.flat] for part in np.array_split(batches, min(count, len(batches)))]
 
 
 def train_group(
@@ -106,7 +115,7 @@ def train_group(
     return Members.join(
         compute.map(
             lambda group: train(examples, plan.architecture, plan.schedule, group, advance).members,
-            in_groups(members, compute.threads),
+            _batched(plan, members, compute),
         )
     )
 

@@ -10,6 +10,7 @@ from skerry.model.mixture import LOG_ROOT_2PI, Mixture
 
 HIDDEN = 12
 FEATURES = 5
+STEPS = 250
 
 
 @dataclass(frozen=True)
@@ -33,11 +34,14 @@ class Shape:
         offset = y - self.centre
         return (0.5 * (offset / torch.where(offset < 0, self.below, self.above)).square() - self.height).amin(0)
 
-    def intervals(self, q: Tensor) -> tuple[Tensor, Tensor]:
-        """Each component's interval at threshold q (N,). One that gives none shrinks to the best point."""
+    def intervals(self, q: Tensor, softness: float = 0) -> tuple[Tensor, Tensor]:
+        """Each component's interval at threshold q (N,). One that gives none shrinks to the best point.
+
+        Training passes some `softness`, as the square root is infinitely steep where an interval opens.
+        """
         room = (self.height + q).clamp(min=0)
         active = room.detach().sign()
-        radius = (2 * room + 1e-12).sqrt() * active
+        radius = (2 * room + softness).sqrt() * active
         centre = torch.lerp(self.best(), self.centre, active)
         return centre.addcmul(radius, self.below, value=-1), centre.addcmul(radius, self.above)
 
@@ -106,7 +110,7 @@ class Head:
         return Shape(centre, height + lift + self.adaptivity * spread, below, above), spread
 
 
-def fit_head(mixture: Mixture, adaptivity: float, generator: torch.Generator, steps: int = 250) -> Head:
+def fit_head(mixture: Mixture, adaptivity: float, generator: torch.Generator) -> Head:
     """Minimise t · width − mass over a range of multipliers t. The least is at {density ≥ t}.
 
     At threshold q, t is exp(−q) / spread^adaptivity. Each cell's loss is divided by t · spread, so that
@@ -115,12 +119,12 @@ def fit_head(mixture: Mixture, adaptivity: float, generator: torch.Generator, st
     first = 0.3 * torch.randn(HIDDEN, FEATURES + 1, generator=generator)
     head = Head(torch.cat([first, torch.zeros(HIDDEN, 3)], dim=1).view(1, -1).requires_grad_(), adaptivity)
     adam = Adam(head.weights, memory=0.95)
-    for step in range(steps):
+    for step in range(STEPS):
         cells = mixture[torch.randint(mixture.mean.shape[1], (128,), generator=generator)]
         shape, spread = head(cells, cells.mean)
         # A Gaussian's set holds half of it at a depth of 0.2, and 99.99% at 7.5.
         depth = 0.2 + 7.3 * torch.rand(128, generator=generator) ** 2
         depth = (depth + (1 - adaptivity) * (spread.median() - spread)).clamp(0.2, 8)
-        width, mass = width_and_mass(cells, *shape.intervals(depth + (1 - adaptivity) * spread))
-        adam.step((width / spread.exp() - mass * depth.exp()).mean(), 0.02 * (1 - step / steps))
+        width, mass = width_and_mass(cells, *shape.intervals(depth + (1 - adaptivity) * spread, softness=0.02))
+        adam.step((width / spread.exp() - mass * depth.exp()).mean(), 0.02 * (1 - step / STEPS))
     return Head(head.weights.detach(), adaptivity)

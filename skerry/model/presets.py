@@ -8,6 +8,8 @@ from skerry.model.features import Inputs
 from skerry.model.network import Architecture, Style
 from skerry.model.training import Schedule
 
+MIN_STEPS = 100
+
 # From nearly noise-free tables to small noisy ones. A short trial on the training folds chooses.
 SHARP = Style(frequency=4, whitening=1)
 ROUGH = Style(frequency=8, whitening=1, repeats=1, decay=0.06)
@@ -18,6 +20,7 @@ NOISY = Style(frequency=0.7, decay=0.1, dropout=0.15, noise=0.08)
 @dataclass(frozen=True)
 class Recipe:
     members: int
+    together: int  # how many share one batched model on a CPU
     hidden: tuple[int, ...]
     steps: int  # at 10,000 rows
     rate: float
@@ -44,11 +47,11 @@ class Recipe:
         """Steps grow with the root of the rows. Many targets teach the shared layers more at each step."""
         steps = self.steps * min(math.sqrt(rows / 10_000), 2) / max(1, targets / 3) ** 0.4
         batch = 128 if rows < 3000 else 256 if rows < 25_000 else 512
-        return Schedule(steps=max(100, round(steps)), batch=batch, rate=self.rate, seed=seed)
+        return Schedule(steps=max(MIN_STEPS, round(steps)), batch=batch, rate=self.rate, seed=seed)
 
 
 RECIPES: dict[Preset, Recipe] = {
-    "fast": Recipe(2, (64, 64, 64), 1200, 0.02, (SHARP,)),
-    "default": Recipe(4, (64, 64, 64), 5000, 0.02, (SHARP, ROUGH, SMOOTH, NOISY)),
-    "best": Recipe(8, (128, 128, 128), 10_000, 0.01, (SHARP, ROUGH, SMOOTH, NOISY)),
+    "fast": Recipe(2, 1, (64, 64, 64), 1200, 0.02, (SHARP,)),
+    "default": Recipe(4, 2, (64, 64, 64), 5000, 0.02, (SHARP, ROUGH, SMOOTH, NOISY)),
+    "best": Recipe(8, 2, (96, 96, 96), 8000, 0.015, (SHARP, ROUGH, SMOOTH, NOISY)),
 }

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.sparse import issparse
 
 from skerry.choices import MAX_TARGETS
 from skerry.errors import Refusal, did_you_mean
@@ -18,10 +19,10 @@ def as_table(X: Any, names: Sequence[str] | None = None, by_name: bool = True) -
 
     Given `names`, those columns are taken: by name where both sides have names, and otherwise by position.
     """
+    if issparse(X):
+        raise Refusal("X is sparse, and sparse input is not supported. Pass X.toarray().")
     table = _frame(X)
     if table is None:
-        if hasattr(X, "toarray"):
-            raise Refusal("X is sparse, and sparse input is not supported. Pass X.toarray().")
         array = np.asarray(X, dtype=object if isinstance(X, list | tuple) else None)
         if array.shape == (0,) and names is not None:
             array = array.reshape(0, len(names))

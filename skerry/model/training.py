@@ -70,8 +70,8 @@ def train(
 ) -> Trained:
     """Train members by maximum likelihood, each stopping early on its own fold.
 
-    A member's start depends on the seed and its number, and the batches on the seed alone, so the result
-    does not depend on how members are grouped. `advance` is told of each member's steps as they are done.
+    A member's start depends on the seed and its number, and the batches on the seed alone, so grouping
+    changes only the rounding. `advance` is told of each member's steps as they are done.
     """
     device = examples.y.device
     starts = [
