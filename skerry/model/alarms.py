@@ -12,9 +12,9 @@ from skerry.model.calibration import exact, rank
 from skerry.model.features import Feature, as_numbers
 
 BET_LIMIT = 8.5
-RATIO_LIMIT = 10.0
-CORRELATION = 0.1
-"""How alike two misses of one night are taken to be. It caps a night's evidence at 1/CORRELATION rows."""
+RATIO_LIMIT = 9.0
+LEAST_CORRELATION = 0.02
+"""Caps a night's evidence at 50 independent rows, however many it has."""
 EFFECT = 0.2
 """The least distance between distributions that counts as drift: a Gaussian moved by half its σ."""
 MIN_DRIFT_ROWS = 200
@@ -31,20 +31,31 @@ def tolerated(level: float, calibration_rows: int) -> float:
 class Cusums:
     """Two running sums of evidence that the miss rate is above the tolerated one, one observation a night.
 
-    `bet` is valid however a night's misses are correlated. `ratio` is quicker when nights are small.
+    `bet` is valid however a night's misses are correlated. `ratio` is quicker: it counts the night's effective
+    rows, with a correlation learned from how much more than chance the rate jumps between nights.
     """
 
     bet: float = 0.0
     ratio: float = 0.0
+    excess: float = 0.04  # over `variance`, the correlation. They start as a few nights' worth of 0.08.
+    variance: float = 0.5
+    last_rate: float = 0.0
+    last_labels: int = 0
 
     def after(self, misses: float, labels: int, tolerance: float) -> "Cusums":
         rate, bad = misses / labels, min(2 * tolerance, (1 + tolerance) / 2)
         evidence = rate * math.log(bad / tolerance) + (1 - rate) * math.log((1 - bad) / (1 - tolerance))
-        effective = labels / (1 + (labels - 1) * CORRELATION)
+        correlation = min(max(self.excess / self.variance, LEAST_CORRELATION), 1)
         bet = self.bet + math.log1p(0.5 * (rate / tolerance - 1))
-        ratio = self.ratio + effective * evidence
+        ratio = self.ratio + min(evidence * labels / (1 + (labels - 1) * correlation), 0.6 * RATIO_LIMIT)
+        excess, variance = self.excess, self.variance
+        if min(labels, self.last_labels) > 1:
+            mean, chance = (rate + self.last_rate) / 2, (1 / labels + 1 / self.last_labels) / 2
+            excess = 0.98 * excess + (rate - self.last_rate) ** 2 / 2 - mean * (1 - mean) * chance
+            variance = 0.98 * variance + mean * (1 - mean) * (1 - chance) + 1e-6
         # The caps let an alarm clear soon after its cause does.
-        return Cusums(min(max(bet, 0), 1.5 * BET_LIMIT), min(max(ratio, 0), 1.5 * RATIO_LIMIT))
+        sums = min(max(bet, 0), 1.5 * BET_LIMIT), min(max(ratio, 0), 1.5 * RATIO_LIMIT)
+        return Cusums(*sums, excess, variance, rate, labels)
 
     @property
     def statistic(self) -> float:
