@@ -42,4 +42,7 @@ def load_folder(folder: Path) -> Any:
         raise Refusal(f"{folder} holds no whole Skerry model ({error}). Name the folder that save() wrote.") from None
     if hashlib.sha256(data).hexdigest()[:16] not in weights.name:
         raise Refusal(f"{weights} is damaged: its content does not match its name. Restore it from a copy.")
-    return rebuild(document["content"], load(data))
+    try:
+        return rebuild(document["content"], load(data))
+    except (KeyError, TypeError) as error:
+        raise Refusal(f"{folder / 'model.json'} is damaged ({error}). Restore it from a copy.") from None

@@ -82,6 +82,7 @@ def run(rows: pd.DataFrame, rules: list[Rule], *, list_rows: bool) -> Iterator[t
         return
     import great_expectations as gx  # takes seconds
     from great_expectations.data_context.types.base import ProgressBarsConfig
+    from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
     with _one_at_a_time:
         context = gx.get_context(mode="ephemeral")
@@ -89,7 +90,8 @@ def run(rows: pd.DataFrame, rules: list[Rule], *, list_rows: bool) -> Iterator[t
         asset = context.data_sources.add_pandas("staged").add_dataframe_asset("rows")
         batch = asset.add_batch_definition_whole_dataframe("chunk").get_batch({"dataframe": rows})
         try:
-            suite = gx.ExpectationSuite("skerry", expectations=[dict(rule) for rule in rules])
+            # Built one by one: given a bad entry to build, a suite logs it and goes on without it.
+            suite = gx.ExpectationSuite("skerry", [ExpectationConfiguration(**rule).to_domain_obj() for rule in rules])
         except Exception as error:  # it has no one class for a bad configuration
             raise Refusal(f"Great Expectations refuses an entry of expectations.json: {error}") from None
         results = batch.validate(suite, result_format="COMPLETE" if list_rows else "BASIC").results
@@ -98,7 +100,7 @@ def run(rows: pd.DataFrame, rules: list[Rule], *, list_rows: bool) -> Iterator[t
         assert rule
         for crash in (errors, *errors.values()):
             if hasattr(crash, "get") and crash.get("raised_exception"):
-                raise Refusal(f"{rule.type} in expectations.json cannot be run: {crash['exception_message']}. Mend it.")
+                raise Refusal(f"{rule.type} in expectations.json cannot be run: {crash['exception_message']}")
         count = found.get("unexpected_count") or 0
         check = Check(rule.type, rule.kwargs.get("column"), rule.severity.value, bool(result.success), count)
         yield check, [] if result.success else found.get("unexpected_index_list")
