@@ -1,0 +1,140 @@
+"""What is stored from a file, what is quarantined, and what is refused."""
+
+import json
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from skerry import Refusal
+from skerry.storage.creation import prepared
+from skerry.tasks.ingest import ingest
+from skerry.tasks.read import read
+from skerry.tasks.split import rows_of
+from skerry.tasks.train import split
+from skerry.tasks.validate import validate
+from tests.samples import TARGETS, query, shop
+
+WS = Path("workspace")
+NOW = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def store(content, mode=None, **options):
+    path = Path("file.csv")
+    path.write_text(content if isinstance(content, str) else content.to_csv(index=False))
+    with prepared(WS, path, options) as workspace:
+        return ingest(workspace, validate(workspace, read(workspace, path, advise=True)), NOW, mode)
+
+
+def roles():
+    with prepared(WS, Path(), {}) as workspace:
+        split(workspace, NOW)
+        return rows_of(workspace, "train", "calibration", "test")
+
+
+def labels():
+    return np.vstack([rows.y for rows in roles()])
+
+
+def test_every_row_is_stored_quarantined_or_an_exact_repeat():
+    text = shop(0, 100).to_csv(index=False) + "a,1,North,2,3\na,1,north,2,3\nb,1,North,2,3\nb,1,North,9,3\n"
+    done = store(
+        text + ",1,North,2,3\nc,oops,North,2,3\nd,1,North,2,3,4\ne,1e9,Mars,1e12,3\n", target=TARGETS, id="order"
+    )
+    assert (done.rows_read, done.stored, done.quarantined, done.repeats) == (108, 102, 5, 1)
+    quarantine = query(WS, "FROM quarantine").set_index("line")
+    assert quarantine.index.tolist() == [104, 105, 106, 107, 108]
+    assert "line 105" in quarantine["reason"][104] and quarantine["value"][107] == "oops"
+    assert len(query(WS, "FROM records")) == 102 and labels().max() == 1e12
+
+
+def test_later_values_replace_earlier_ones_but_a_blank_erases_no_label():
+    rows = shop(0, 100)
+    store(rows, target=TARGETS, id="order")
+    store(rows.assign(price=7.5, sales=np.nan, returns=1))
+    assert store(rows[:3][["order", "returns"]].assign(returns=2, order=["000000", "000001", "new"])).unmatched == 1
+    assert all((part.table["price"] == 7.5).all() for part in roles())
+    np.testing.assert_array_equal(np.sort(labels()[:, 0]), np.sort(rows["sales"]))
+    assert labels()[:, 1].sum() == 102
+
+
+@pytest.mark.parametrize("ids", [{"id": "order"}, {"ignore": "order"}])
+def test_the_same_rows_saved_another_way_change_nothing(ids):
+    rows = shop(0, 100)
+    store(rows, target=TARGETS, **ids)
+    resaved = rows.assign(region=rows["region"].str.upper()).iloc[:, ::-1].to_csv(index=False, sep=";", decimal=",")
+    assert store(resaved).same_as == "file.csv"
+    assert len(query(WS, "FROM files")) == 1
+
+
+def test_a_grown_export_with_no_ids_needs_a_word_on_what_is_meant():
+    rows = shop(0, 300).drop(columns="order")
+    store(rows[:200], target=TARGETS)
+    before = [set(part.y[:, 0]) - {rows["sales"][0]} for part in roles()]
+    with pytest.raises(Refusal, match=r"200 labelled rows .* --replace"):
+        store(rows)
+    with pytest.raises(Refusal, match="no ids to match"):
+        store(rows[TARGETS])
+    store(rows[1:], "replace")
+    np.testing.assert_array_equal(np.sort(labels()[:, 0]), np.sort(rows["sales"][1:]))
+    assert all(old <= set(part.y[:, 0]) for old, part in zip(before, roles(), strict=True))
+    store(rows[:150], "append")
+    assert len(labels()) == 449
+
+
+def test_ids_from_time_survive_another_spelling_and_days_stay_together():
+    times = pd.date_range("2026-01-01", periods=600, freq="4h")
+    rows = shop(0, 600).drop(columns="order").assign(Date=times.strftime("%d/%m/%Y"), Hour=times.hour)
+    store(rows, target=TARGETS, time=["Date", "Hour"])
+    assert store("Date,Hour,sales\n2026-01-02,4,99\n").unmatched == 0
+    assert store("Date,Hour,sales\n02/01/2026,8,98\n").unmatched == 0
+    days = [set(part.table["Date + Hour"].dt.date) for part in roles()]
+    assert sum(map(len, days)) == 100 and {98, 99} <= set(labels()[:, 0])
+    assert query(WS, "SELECT record_id FROM records ORDER BY time LIMIT 2")["record_id"].tolist() == [
+        "2026-01-01",
+        "2026-01-01T04:00:00",
+    ]
+
+
+def test_ids_of_several_columns_cannot_collide():
+    store("a,b,x,y\np|q,r,1,2\np,q|r,1,3\n", target="y", id=["a", "b"])
+    assert query(WS, "SELECT a, b FROM records ORDER BY line").values.tolist() == [["p|q", "r"], ["p", "q|r"]]
+
+
+def test_an_edited_suite_and_declared_bounds_quarantine_rows():
+    store(shop(0, 100), target=TARGETS, id="order", bounds={"returns": [0, 50]})
+    suite = json.loads((WS / "expectations.json").read_text())
+    rule = {"type": "expect_column_values_to_be_in_set", "kwargs": {"column": "region", "value_set": ["North"]}}
+    (WS / "expectations.json").write_text(json.dumps({"expectations": [*suite["expectations"], rule]}))
+    done = store("order,price,region,sales,returns\na,,North,1,1\nb,,Mars,1,1\nc,,North,1,51\n")
+    assert query(WS, "SELECT line, column_name FROM quarantine").values.tolist() == [[3, "region"], [4, "returns"]]
+    assert ("price", "warning") in [(c.column_name, c.severity) for c in done.checks if not c.success]
+    for broken, message in [
+        ({"type": "expect_nonsense", "kwargs": {}}, "refuses an entry"),
+        ({"type": "expect_column_values_to_be_null", "kwargs": {"column": "prize"}}, "Did you mean 'price'"),
+        ({"type": "expect_column_mean_to_be_between", "kwargs": {"column": "price", "max_value": 0}}, "fails expect"),
+        ({"type": "expect_column_values_to_be_between", "kwargs": {"column": "region", "min_value": 0}}, "cannot be"),
+    ]:
+        (WS / "expectations.json").write_text(json.dumps({"expectations": [broken]}))
+        with pytest.raises(Refusal, match=message):
+            store(shop(200, 10))
+
+
+def test_a_file_with_many_broken_rows_is_refused_and_an_empty_one_is_not():
+    store(shop(0, 100), target=TARGETS, id="order")
+    with pytest.raises(Refusal, match="20 of its 40 rows are broken"):
+        store(shop(100, 40).assign(price=["?!", 1] * 20))
+    assert store(shop(100, 0)).rows_read == 0
+
+
+def test_a_first_file_gets_hints():
+    rows = shop(0, 200).assign(copy=lambda t: 2 * t["sales"], price=lambda t: t["price"].mask(t.index < 20, -200))
+    said = " ".join(store(rows, target="sales").hints)
+    assert "--missing=-200" in said and "copy" in said

@@ -1,0 +1,132 @@
+"""Nights: late labels, tracking, alarms, retraining, and the backtest that replays them."""
+
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.samples import TARGETS, query, shop
+
+WS = Path("skerry-workspace")
+
+
+@pytest.fixture
+def night(cli, workspace):
+    def run(day, **files):
+        for name, rows in files.items():
+            rows.to_csv(workspace / "inbox" / f"{name}.csv", index=False)
+        return cli("nightly", "--as-of", (datetime.now(UTC) + timedelta(days=day)).isoformat()).out
+
+    return run
+
+
+def records(rows):
+    return rows.drop(columns=TARGETS)
+
+
+def test_late_partial_and_corrected_labels_are_judged_against_the_set_that_was_issued(cli, night):
+    rows = shop(5000, 60)
+    night(1, new=records(rows))
+    first = query(WS, "SELECT max(batch_id) FROM batches").iloc[0, 0]
+    night(2, sales=rows[["order", "sales"]])
+    assert query(WS, "FROM coverage WHERE source = 'live' AND scope = 'joint'").empty
+    night(3, returns=rows[["order", "returns"]])
+    # A later answer, given when the labels were known, must not be the one that is judged.
+    records(rows).assign(price=5.0).to_csv("again.csv", index=False)
+    cli("score", "again.csv")
+    threshold = query(WS, "SELECT threshold FROM batches ORDER BY batch_id")["threshold"]
+    rows.loc[:29, "sales"] = 1000
+    night(4, corrected=rows[["order", "sales"]], later=records(shop(6000, 1)))
+
+    outcomes = query(
+        WS,
+        """SELECT record_id, target, o.batch_id, actual, covered, bool_or(actual BETWEEN lower AND upper) AS inside
+        FROM outcomes o JOIN all_intervals USING (record_id, target, batch_id) GROUP BY ALL""",
+    )
+    assert len(outcomes) == 120 and set(outcomes["batch_id"]) == {first} and (outcomes["actual"] == 1000).sum() == 30
+    assert outcomes["covered"].equals(outcomes["inside"])
+    live = query(WS, "FROM coverage WHERE source = 'live' AND scope = 'joint' ORDER BY evaluated_at")
+    assert live["n"].tolist() == [60, 60] and live["picp"][0] > 0.75
+    assert live["picp"][1] == outcomes.groupby("record_id")["covered"].all().mean()
+    assert query(WS, "SELECT threshold FROM batches ORDER BY batch_id")["threshold"].iloc[-1] == threshold.iloc[-1]
+    assert query(WS, "FROM worst_segments()")["n"].sum() == 60
+
+
+def test_rows_that_the_model_has_seen_are_no_live_outcomes(cli, night):
+    seen = shop(0, 1500)[:50]
+    records(seen).to_csv("seen.csv", index=False)
+    cli("score", "seen.csv")
+    assert "Judged 0 outcomes" in night(1, corrected=seen[["order", "sales"]].assign(sales=1), whole=shop(5000, 9))
+
+
+def test_a_bad_file_is_set_aside_and_a_repeated_night_changes_nothing(cli, night, workspace):
+    (workspace / "inbox" / "still-copying.csv.part").write_text("order,pri")
+    out = night(1, a=records(shop(5000, 300)), b=records(shop(6000, 5)).drop(columns="price"), c=records(shop(7000, 5)))
+    assert "b.csv: set aside" in out and "Scored 305 records" in out
+    assert "price" in (workspace / "inbox/refused/b.csv.reason.txt").read_text()
+    assert "Refused    1" in cli("status").out and (workspace / "inbox" / "still-copying.csv.part").exists()
+    night(2, labels=shop(5000, 300)[["order", *TARGETS]])
+    before = sorted((workspace / "tables").rglob("*"))
+    night(2, labels=shop(5000, 300)[["order", *TARGETS]])
+    assert sorted((workspace / "tables").rglob("*")) == before
+    assert len(list(workspace.glob("inbox/done/*/*"))) == 4
+
+
+def test_a_feature_alarm_without_new_labels_retrains_nothing(night):
+    night(20, new=records(shop(5000, 500)).assign(price=9.0, region=None))
+    alarms = query(WS, "FROM drift WHERE alarm")
+    assert set(alarms["signal"]) == {"feature:price", "feature:region", "age"}
+    assert set(alarms["action"]) == {"no new labels"} and len(query(WS, "FROM models")) == 1
+
+
+def test_drift_widens_the_sets_raises_the_alarm_and_a_better_model_takes_over(night):
+    batches = [shop(10_000 * day, 600, shift=4) for day in range(1, 5)]
+    night(1, new=records(batches[0]))
+    for day in (1, 2):
+        night(1 + day, labels=batches[day - 1][["order", *TARGETS]], new=records(batches[day]))
+    thresholds = query(WS, "FROM batches ORDER BY batch_id")
+    assert (thresholds["threshold"].diff()[1:] > 0).all() and thresholds["untracked_threshold"].nunique() == 1
+    assert query(WS, "FROM drift WHERE signal = 'coverage' ORDER BY seq")["action"].iloc[-1] == "cooldown"
+    assert "Version 2 is the champion: retrained on coverage" in night(6, labels=batches[2][["order", *TARGETS]])
+    night(7, new=records(batches[3]))
+    last = query(WS, "FROM batches ORDER BY batch_id").iloc[-1]
+    assert last["model_version"] == 2 and last["threshold"] > last["untracked_threshold"]
+
+
+def test_a_worse_challenger_is_rejected_and_a_pinned_champion_is_left_alone(cli, night, workspace):
+    from skerry.storage.workspace import Workspace
+    from skerry.tasks import split
+
+    with Workspace(workspace).locked() as opened:
+        (training,) = split.rows_of(opened, "train")
+    rows = shop(0, 1500)
+    spoiled = rows[rows["sales"].isin(training.y[:, 0])].assign(sales=lambda t: t["sales"].to_numpy()[::-1] * 3)
+    cli("promote", "1")
+    assert "(pinned)" in night(15, labels=spoiled[["order", "sales"]])
+    cli("promote", "--unpin")
+    assert "Version 2 is rejected: retrained on age" in night(16)
+    assert "no new labels" in night(30)
+
+
+def test_a_backtest_holds_the_level_where_a_frozen_model_loses_it(cli):
+    rng, days = np.random.default_rng(0), 75
+    day = np.repeat(np.arange(days), 20)
+    x = rng.normal(size=len(day))
+    y = x + rng.normal(size=len(day)) * np.where(day < 55, 0.3, 0.7)
+    dates = (pd.Timestamp("2026-01-01") + pd.to_timedelta(day, "D")).strftime("%Y-%m-%d")
+    pd.DataFrame({"date": dates, "x": x, "y": y}).to_csv("history.csv", index=False)
+    out = cli("backtest", "history.csv", "--target", "y", "--time", "date", "--warmup", "55d", "--preset", "fast").out
+    found = query(WS, "SELECT policy, sum(covered) / sum(n) AS c, sum(n) AS n FROM backtest GROUP BY 1").set_index(
+        "policy"
+    )
+    assert found["c"]["frozen"] < 0.7 and found["c"]["nightly"] > 0.82 and set(found["n"]) == {400}
+    assert f"{found['c']['nightly']:.1%}" in out
+    waits = query(WS, "SELECT DISTINCT judged_at - scored_at AS wait FROM outcomes WHERE scored_at > '2026-02-25'")[
+        "wait"
+    ]
+    assert waits.tolist() == [timedelta(days=2)]
+    assert query(WS, "SELECT avg(covered::INT) FROM outcomes WHERE scored_at > '2026-02-25'").iloc[
+        0, 0
+    ] == pytest.approx(found["c"]["nightly"])
