@@ -122,6 +122,15 @@ def test_a_server_dies_with_its_killed_parent_and_the_next_one_starts(tmp_path):
     assert not alive(child)
 
 
+def test_serve_ends_when_its_server_is_gone(tmp_path):
+    script = "import sys, threading; from skerry.flows import serving; from skerry.storage.layout import Layout\n"
+    script += "sys.stderr = sys.stdout\n"
+    script += "serving._end_with_server(Layout(sys.argv[1]), int(sys.argv[2]), threading.Event())"
+    with python("-c", script, tmp_path, free_port()) as serve:
+        assert "server.log" in serve.stdout.readline()
+        assert serve.wait(DEADLINE) == 1
+
+
 def test_a_port_in_use_is_refused(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(Refusal, match=r"in use.*--port"):
         server.running(tmp_path, "a:b", lambda: None, taken.getsockname()[1]).__enter__()

@@ -3,6 +3,9 @@
 import asyncio
 import os
 import signal
+import socket
+import sys
+import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from typing import Any
@@ -10,7 +13,7 @@ from typing import Any
 from filelock import Timeout
 
 from skerry.errors import Refusal
-from skerry.flows import lifeline
+from skerry.flows import lifeline, server
 from skerry.flows.connection import DRIFT_EVENT, advertised, connected, resource_id, serve_lock
 from skerry.storage.workspace import Workspace
 
@@ -29,6 +32,9 @@ def serve(workspace: Workspace, port: int, announce: Callable[[str, bool], None]
             stale.unlink()
         os.environ.setdefault("PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL", "WARNING")
         url = stack.enter_context(connected(workspace, port))
+        if own:
+            stack.callback((stopping := threading.Event()).set)
+            threading.Thread(target=_end_with_server, args=[workspace, port, stopping], daemon=True).start()
         from prefect.runner import Runner
 
         # The workspace admits one writer, so further runs wait in Prefect's queue, and not in memory.
@@ -40,6 +46,17 @@ def serve(workspace: Workspace, port: int, announce: Callable[[str, bool], None]
         signal.signal(signal.SIGINT, runner.handle_sigterm)
         announce(url, own)
         asyncio.run(runner.start())
+
+
+def _end_with_server(workspace: Workspace, port: int, stopping: threading.Event) -> None:
+    """A runner whose server has died retries for minutes, even to stop. Exit, so that a supervisor restarts both."""
+    while not stopping.wait(2):
+        try:
+            socket.create_connection((server.HOST, port)).close()
+        except ConnectionRefusedError:
+            log = workspace.prefect / "server.log"
+            print(f"skerry: failed: Prefect's server stopped. See {log}.", file=sys.stderr, flush=True)
+            os._exit(1)
 
 
 def _deployments(workspace: Workspace, flow_name: str) -> list[Any]:
