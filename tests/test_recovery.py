@@ -23,11 +23,11 @@ import pytest
 
 from skerry.errors import Refusal
 from skerry.storage.workspace import Workspace, state
+from tests.processes import DEADLINE
 from tests.samples import TARGETS, query, shop
 
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(["skerry.flows.pipeline", "skerry.cli", "great_expectations", "pytest"])
-DEADLINE = 120
 TABLE = ["--target", "sales", "--target", "returns", "--id", "order", "--preset", "fast"]
 NIGHTLY = ["nightly", "--as-of", "2100-01-01"]  # by then the champion is due for retraining
 
@@ -101,7 +101,7 @@ class Command:
         with pytest.raises(EOFError):
             self.says("words that never come")
         self.process.join(DEADLINE)
-        assert status is None or self.process.exitcode == status, self.err
+        assert self.process.exitcode == status, self.err
         return self
 
 
@@ -114,7 +114,8 @@ def contents(workspace):
         "outcomes": "SELECT record_id, target, actual, covered FROM files_of('outcomes')",
         "live": "SELECT scope, target, stratum, n, picp FROM coverage WHERE source = 'live'",
     }
-    found = {name: query(workspace, f"{text} ORDER BY ALL").to_csv() for name, text in queries.items()}
+    with Workspace(workspace).views() as db:
+        found = {name: db.sql(f"{text} ORDER BY ALL").df().to_csv() for name, text in queries.items()}
     with Workspace(workspace).locked() as opened, opened.store() as db:
         found["stored"] = [db.sql(f"FROM {name}").shape[0] for name in ("records", "labels", "issued", "outcomes")]
         found["tracker"] = state(db, "tracker")
@@ -170,58 +171,76 @@ def tonight(evening, tmp_path):
     return shutil.copytree(evening, tmp_path / "workspace")
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def assert_night_done(undisturbed):
+    expected = contents(undisturbed), models(undisturbed)
+
     def check(workspace):
-        assert contents(workspace) == contents(undisturbed)
-        assert models(workspace) == models(undisturbed)
+        assert (contents(workspace), models(workspace)) == expected
         assert not [*Workspace(workspace).waiting(), *Workspace(workspace).refused(), *workspace.glob("work/*/*")]
 
     return check
 
 
-@pytest.mark.parametrize(
-    "moment",
-    [
+# In each list, a run is killed at the first moment, the next run at the second, and so on.
+FIRST_RUN = {
+    "creation": [
         r"open .*work/lock",
         r"rename .*workspace\.json",
         r"rename .*skerry\.toml",
         r"rename .*store\.duckdb",
         r"rename .*tables/intervals/0000000",
+    ],
+    "training": [
         r"rename .*workspace/expectations\.json",
         r"rename .*members-0/model\.json",
-        r"rename .*workspace/tables/models/models",
+        r"open .*pending/\d+/models/v0001",
     ],
-)
-def test_a_killed_first_run_is_finished_by_the_next(moment, first_run, morning, tmp_path):
-    Command(workspace := tmp_path / "workspace", *first_run, kill_at=moment).ends(-signal.SIGKILL)
+}
+NIGHT = {
+    "ingest": [
+        r"mkdir .*pending/\d+/tables/validations",  # in the transaction
+        r"rename .*workspace/tables/files/",  # committed, and partly published
+        r"rename .*inbox/done/.*labels",
+        r"rename .*workspace/tables/records/",
+    ],
+    "monitor": [
+        r"mkdir .*pending/\d+/tables/drift",  # the tracker has moved, uncommitted
+        r"rename .*workspace/tables/coverage/",
+        r"rename .*workspace/tables/outcomes/",
+    ],
+    "scoring": [
+        r"rename .*scratch/.*/1\.predictions",
+        r"open .*pending/\d+/tables/batches$",  # just before the commit
+        r"rename .*workspace/tables/intervals/.*-0000",  # just after it
+        r"rename .*workspace/tables/intervals/.*-0001",
+        r"rename .*workspace/tables/predictions/.*-0000",
+        r"rename .*workspace/tables/predictions/.*-0001",
+        r"rename .*workspace/tables/batches/",
+    ],
+    "retraining": [
+        r"rename .*pending/\d+/models/v0002/",
+        r"rename .*workspace/models/v0002/weights",
+        r"rename .*workspace/tables/models/",
+    ],
+}
+
+
+@pytest.mark.parametrize("stage", FIRST_RUN)
+def test_a_killed_first_run_is_finished_by_the_next(stage, first_run, morning, tmp_path):
+    workspace = tmp_path / "workspace"
+    for moment in FIRST_RUN[stage]:
+        Command(workspace, *first_run, kill_at=moment).ends(-signal.SIGKILL)
     Command(workspace, *first_run).ends()
     assert contents(workspace) == contents(morning)
     assert models(workspace) == models(morning)
 
 
-@pytest.mark.parametrize(
-    "moment",
-    [
-        r"mkdir .*pending/\d+/tables/validations",  # ingest: in the transaction
-        r"rename .*workspace/tables/files/",  # committed, and partly published
-        r"rename .*inbox/done/.*labels",
-        r"rename .*workspace/tables/records/",
-        r"mkdir .*pending/\d+/tables/drift",  # monitor: the tracker has moved, uncommitted
-        r"rename .*workspace/tables/coverage/",
-        r"rename .*workspace/tables/outcomes/",
-        r"rename .*scratch/.*/1\.predictions",  # scoring
-        r"open .*pending/\d+/tables/batches/",  # just before the commit
-        r"rename .*workspace/tables/intervals/.*-0000",  # just after it
-        r"rename .*workspace/tables/intervals/.*-0001",
-        r"rename .*workspace/tables/batches/",
-        r"rename .*pending/\d+/models/v0002/",  # retraining
-        r"rename .*workspace/models/v0002/weights",
-    ],
-)
-def test_a_killed_night_is_finished_by_the_next(moment, tonight, assert_night_done):
-    Command(tonight, *NIGHTLY, kill_at=moment).ends(-signal.SIGKILL)
-    assert_whole_batches(tonight)
+@pytest.mark.parametrize("stage", NIGHT)
+def test_a_killed_night_is_finished_by_the_next(stage, tonight, assert_night_done):
+    for moment in NIGHT[stage]:
+        Command(tonight, *NIGHTLY, kill_at=moment).ends(-signal.SIGKILL)
+        assert_whole_batches(tonight)
     Command(tonight, *NIGHTLY).ends()
     assert_night_done(tonight)
 
