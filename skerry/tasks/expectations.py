@@ -5,6 +5,7 @@ import math
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import pandas as pd
@@ -15,7 +16,7 @@ from skerry.storage.workspace import Workspace
 
 Rule = dict[str, Any]  # an expectation as Great Expectations writes it in JSON
 WATCHED_FEATURES = 50
-_one_at_a_time = threading.Lock()  # contexts used from several threads at once give wrong counts
+_one_at_a_time = threading.Lock()  # a context used from several threads at once gives wrong counts
 
 
 @dataclass(frozen=True)
@@ -76,19 +77,35 @@ def from_bounds(workspace: Workspace) -> Iterator[Rule]:
             yield _rule("be_between", "critical", name, **finite)
 
 
+@cache
+def _chunks() -> Any:
+    """The batch definition of this process's one context, which takes longer to make than most checks take."""
+    import great_expectations as gx
+    from great_expectations.data_context.types.base import ProgressBarsConfig
+
+    context = gx.get_context(mode="ephemeral")
+    context.variables.progress_bars = ProgressBarsConfig(globally=False)
+    return (
+        context.data_sources.add_pandas("staged")
+        .add_dataframe_asset("rows")
+        .add_batch_definition_whole_dataframe("chunk")
+    )
+
+
+def may_fail(rule: Rule, rows: pd.DataFrame) -> bool:
+    """False where a glance shows that the rule holds. Great Expectations hashes every frame that it is given."""
+    return rule["type"] != "expect_column_values_to_not_be_null" or bool(rows[columns_of(rule)].isna().any(axis=None))
+
+
 def run(rows: pd.DataFrame, rules: list[Rule], *, list_rows: bool) -> Iterator[tuple[Check, list[int] | None]]:
     """Each rule's result, with the index labels of the rows that break it; None if it fails as a whole."""
     if not rules:
         return
     import great_expectations as gx  # takes seconds
-    from great_expectations.data_context.types.base import ProgressBarsConfig
     from great_expectations.expectations.expectation_configuration import ExpectationConfiguration
 
     with _one_at_a_time:
-        context = gx.get_context(mode="ephemeral")
-        context.variables.progress_bars = ProgressBarsConfig(globally=False)
-        asset = context.data_sources.add_pandas("staged").add_dataframe_asset("rows")
-        batch = asset.add_batch_definition_whole_dataframe("chunk").get_batch({"dataframe": rows})
+        batch = _chunks().get_batch({"dataframe": rows})
         try:
             # Built one by one: given a bad entry to build, a suite logs it and goes on without it.
             suite = gx.ExpectationSuite("skerry", [ExpectationConfiguration(**rule).to_domain_obj() for rule in rules])

@@ -2,6 +2,8 @@
 
 import glob
 import hashlib
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +15,7 @@ import pyarrow.parquet as pq
 
 from skerry import sql
 from skerry.errors import Refusal
-from skerry.storage.readers import Column, Source, hints, open_table
+from skerry.storage.readers import Chunk, Column, Source, hints, open_table
 from skerry.storage.schema import TYPES, Schema, read_options, record_ids
 from skerry.storage.workspace import Workspace
 from skerry.tasks.progress import bar
@@ -63,7 +65,7 @@ def read(workspace: Workspace, path: Path, *, advise: bool = False) -> Staged:
         advice: list[str] = []
         out = pq.ParquetWriter(staged.rows, arrow, compression="none", use_dictionary=False, write_statistics=["line"])
         with out, bar(f"Reading {path.name}") as advance:
-            for chunk in source.chunks(columns):
+            for chunk in _ahead(source.chunks(columns)):
                 if advise and not count:
                     shown = {c.name: chunk.table[a] for a, c in columns.items() if a[0] in "fy"}
                     advice = hints(pa.table(shown), schema.target_names)
@@ -79,6 +81,15 @@ def read(workspace: Workspace, path: Path, *, advise: bool = False) -> Staged:
     pq.write_table(refused, staged.rejects)
     values.update(ids.digest() + repr(refused["value"].to_pylist()).encode())
     return Staged(path.name, folder, values.hexdigest(), count + len(refused), has_records, tuple(advice))
+
+
+def _ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Parse the next chunk on another core while this one is hashed and written."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, chunks, None)
+        while chunk := coming.result():
+            coming = pool.submit(next, chunks, None)
+            yield chunk
 
 
 def _columns(source: Source, schema: Schema, path: Path) -> tuple[dict[str, Column], bool]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 
 import pandas as pd
 import pyarrow as pa
@@ -40,8 +39,9 @@ def validate(workspace: Workspace, staged: Staged) -> Validated:
     warnings, critical = [r for r in rules if not is_critical(r)], [r for r in rules if is_critical(r)]
     checks = [check for check, _ in expectations.run(first.head(SAMPLE), warnings, list_rows=False)]
     rejects, needed = [pq.read_table(staged.rejects)], [name for r in critical for name in columns_of(r) or aliases]
-    for rows in islice(_frames(staged, aliases, needed), None if critical else 0):
-        for check, lines in expectations.run(rows, critical, list_rows=True):
+    for number, rows in enumerate(_frames(staged, aliases, needed) if critical else ()):
+        due = [rule for rule in critical if number == 0 or expectations.may_fail(rule, rows)]
+        for check, lines in expectations.run(rows, due, list_rows=True):
             if lines is None:
                 raise Refusal(f"{staged.name} fails {check.expectation} in {workspace.expectations}. Mend either.")
             checks.append(check)
