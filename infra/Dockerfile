@@ -1,0 +1,21 @@
+# From the repository's root: docker build -f infra/Dockerfile -t skerry .
+FROM python:3.11-slim
+
+ENV PIP_NO_CACHE_DIR=1 \
+    PYTHONUNBUFFERED=1 \
+    SKERRY_WORKSPACE=/data/workspace \
+    DO_NOT_TRACK=1 \
+    PREFECT_SERVER_ANALYTICS_ENABLED=false \
+    PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT=false
+
+COPY pyproject.toml README.md infra/constraints.txt /src/
+COPY skerry /src/skerry
+RUN pip install --constraint /src/constraints.txt "/src[dask]" \
+    && useradd --create-home --uid 1000 skerry \
+    && install --directory --owner skerry --group skerry /data
+
+USER 1000
+WORKDIR /data
+VOLUME /data
+ENTRYPOINT ["skerry"]
+CMD ["serve"]
