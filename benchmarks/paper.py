@@ -6,6 +6,7 @@ learning-rate schedule and early stopping, where the paper searches a grid of le
 """
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -29,13 +30,16 @@ def mlp(inputs: int, hidden: int, outputs: int) -> nn.Module:
     )
 
 
-def minimise(network: nn.Module, loss: Callable[[Tensor], Tensor], rows: int, steps: int, batch: int) -> None:
+def minimise(network: nn.Module, loss: Callable[[Tensor], Tensor], rows: int, steps: int, batch: int) -> Iterator[int]:
+    """Train, pausing every 50 steps."""
     optimiser = torch.optim.Adam(network.parameters(), fused=True)
     for step in range(steps):
         optimiser.param_groups[0]["lr"] = 0.005 * (1 - step / steps)
         optimiser.zero_grad()
         loss(torch.randint(rows, (batch,))).backward()
         optimiser.step()
+        if step % 50 == 49:
+            yield step
 
 
 def ddd(fit_on: Mixture, validation: Mixture, y: Tensor, hidden: int) -> Callable[[Mixture], Bounds]:
@@ -54,29 +58,31 @@ def ddd(fit_on: Mixture, validation: Mixture, y: Tensor, hidden: int) -> Callabl
             width, mass = width_and_mass(fit_on[batch], *bounds(fit_on[batch]))
             return width.mean() + weight * (LEVEL - mass.mean()).relu().square()
 
-        minimise(network, loss, rows, 400, 128)
+        list(minimise(network, loss, rows, 400, 128))
         if inside(bounds(validation), y).float().mean() >= LEVEL:
             break
     return bounds
 
 
-def sqr(x: Tensor, y: Tensor, hidden: int, steps: int) -> Callable[[Tensor], Bounds]:
-    """One network for all quantiles, trained on the pinball loss at random ones."""
+def sqr(x: Tensor, y: Tensor, validation: tuple[Tensor, Tensor], hidden: int, steps: int) -> Callable[[Tensor], Bounds]:
+    """One network for all quantiles, trained on the pinball loss at random ones and stopped early."""
     network = mlp(len(x) + 1, hidden, 1)
 
     def quantile(x: Tensor, tau: Tensor) -> Tensor:
         return network(torch.cat([x, (tau[None] - 0.5) * 12**0.5]).T)[:, 0]
 
-    def loss(batch: Tensor) -> Tensor:
-        tau = torch.rand(len(batch))
-        error = y[batch] - quantile(x[:, batch], tau)
+    def pinball(x: Tensor, y: Tensor, tau: Tensor) -> Tensor:
+        error = y - quantile(x, tau)
         return torch.maximum(tau * error, (tau - 1) * error).mean()
 
-    minimise(network, loss, len(y), steps, 256)
+    ends = [torch.full_like(validation[1], (1 + side * LEVEL) / 2) for side in (-1, 1)]
+    training = minimise(network, lambda rows: pinball(x[:, rows], y[rows], torch.rand(len(rows))), len(y), steps, 256)
+    stops = [(sum(pinball(*validation, tau).item() for tau in ends), deepcopy(network.state_dict())) for _ in training]
+    network.load_state_dict(min(stops, key=lambda stop: stop[0])[1])
 
     def bounds(x: Tensor) -> Bounds:
-        ends = torch.stack([quantile(x, torch.full(x.shape[1:], (1 + side * LEVEL) / 2)) for side in (-1, 1)])
-        return ends.amin(0, keepdim=True), ends.amax(0, keepdim=True)
+        found = torch.stack([quantile(x, tau[:1].expand(x.shape[1])) for tau in ends])
+        return found.amin(0, keepdim=True), found.amax(0, keepdim=True)
 
     return bounds
 
@@ -107,7 +113,7 @@ def systems(rows: Split) -> Iterator[tuple[str, Bools, Floats]]:
     mean = gaussians.mean.mean(0, keepdim=True)
     deviation = (gaussians.sigma.square() + (gaussians.mean - mean).square()).mean(0).sqrt()
     found["MVE-ens"] = mean - 1.96 * deviation, mean + 1.96 * deviation
-    found["SQR"] = sqr(examples.x.numbers, examples.y[0], hidden, schedule.steps)(x.numbers)
+    found["SQR"] = sqr(examples.x.numbers, examples.y[0], (x_cal.numbers, y_cal), hidden, schedule.steps)(x.numbers)
 
     for name, bounds in found.items():
         lower, upper = union(bounds[0].detach(), bounds[1].detach())

@@ -31,25 +31,34 @@ def mapie_lightgbm(train: Rows, cal: Rows, level: float, seed: int) -> Intervals
     return lambda X: model.predict_interval(X, symmetric_correction=True)[1][:, :, 0]
 
 
-def crepes_lightgbm(train: Rows, cal: Rows, level: float, seed: int, difficulty: bool = True) -> Intervals:
-    model = WrapRegressor(boosted(600, seed))
-    model.fit(*train)
-    residuals = train[1] - model.predict(train[0])
-    estimator = DifficultyEstimator().fit(train[0], residuals=residuals, scaler=True) if difficulty else None
-    model.calibrate(*cal, de=estimator)
+def crepes(learner: object, train: Rows, cal: Rows, level: float, difficulty: bool = True) -> Intervals:
+    """No one difficulty estimator suits every table, so it gets whichever is narrowest on the calibration rows."""
+    model, (X, y) = WrapRegressor(learner), train
+    model.fit(X, y)
+    estimators = [None]
+    if difficulty:
+        neighbours = ({}, {"y": y}, {"residuals": y - model.predict(X)})
+        estimators += [DifficultyEstimator().fit(X, **by, scaler=True) for by in neighbours]
+    if trees := getattr(learner, "estimators_", None):
+        disagreement = DifficultyEstimator().fit(
+            f=lambda X: np.std([tree.predict(X) for tree in trees], axis=0), beta=0.01 * y.std()
+        )
+        estimators.append(disagreement)
+
+    def width(estimator: DifficultyEstimator | None) -> float:
+        model.calibrate(*cal, de=estimator)
+        return np.diff(model.predict_int(cal[0], confidence=level)).mean()
+
+    model.calibrate(*cal, de=min(estimators, key=width))
     return lambda X: model.predict_int(X, confidence=level)
+
+
+def crepes_lightgbm(train: Rows, cal: Rows, level: float, seed: int, difficulty: bool = True) -> Intervals:
+    return crepes(boosted(600, seed), train, cal, level, difficulty)
 
 
 def crepes_extra_trees(train: Rows, cal: Rows, level: float, seed: int) -> Intervals:
-    model = WrapRegressor(ExtraTreesRegressor(200, random_state=seed, n_jobs=CORES))
-    model.fit(*train)
-
-    def disagreement(X: Floats) -> Floats:
-        return np.std([tree.predict(X) for tree in model.learner.estimators_], axis=0)
-
-    estimator = DifficultyEstimator().fit(f=disagreement, beta=0.01 * train[1].std())
-    model.calibrate(*cal, de=estimator)
-    return lambda X: model.predict_int(X, confidence=level)
+    return crepes(ExtraTreesRegressor(200, random_state=seed, n_jobs=CORES), train, cal, level)
 
 
 def quantile_forest(train: Rows, cal: Rows, level: float, seed: int) -> Intervals:

@@ -59,6 +59,13 @@ def test_bonferroni_serves_where_too_few_rows_are_complete():
     np.testing.assert_array_equal(*(Calibration(m, depths).thresholds(0.9)[0] for m in ("beta-optim", "bonferroni")))
 
 
+def test_thresholds_stay_nested_where_bonferroni_takes_over():
+    depths = np.random.default_rng(0).exponential(size=(400, 2))
+    depths[0], depths[15:200, 0], depths[200:, 1] = 9, np.nan, np.nan
+    calibration = Calibration("beta-optim", depths)
+    assert (calibration.thresholds(0.95)[0] >= calibration.thresholds(0.9)[0]).all()
+
+
 def test_entities_weigh_the_same_and_are_what_is_counted():
     groups = np.r_[np.zeros(1000, int), np.arange(1, 20)]
     scores = np.r_[np.zeros(1000), np.arange(1.0, 20)]

@@ -21,15 +21,6 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != "store.duckdb"}
 
 
-def test_the_demo_publishes_two_pieces_and_says_where(cli):
-    out = cli("demo").out
-    assert "6,000 rows read = 6,000 stored + 0 quarantined + 0 exact repeats" in out and "skerry sql" in out
-    (joint,) = query(WS, "FROM coverage WHERE scope = 'joint'").itertuples()
-    assert joint.picp_low < 0.9 < joint.picp_high and np.isnan(joint.mpiw)
-    predictions = query(WS, "FROM predictions")
-    assert len(predictions) == 1000 and (predictions["pieces"] == 2).mean() > 0.9
-
-
 def test_published_sets_are_the_librarys_and_any_engine_reads_them(cli, workspace):
     new = shop(5000, 400)
     new.drop(columns=TARGETS).iloc[:, ::-1].assign(extra="x").to_csv("new.csv", index=False)

@@ -26,8 +26,8 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-def store(content, mode=None, **options):
-    path = Path("file.csv")
+def store(content, mode=None, name="file.csv", **options):
+    path = Path(name)
     path.write_text(content if isinstance(content, str) else content.to_csv(index=False))
     with prepared(WS, path, options) as workspace:
         return ingest(workspace, validate(workspace, read(workspace, path, advise=True)), NOW, mode)
@@ -138,3 +138,49 @@ def test_a_first_file_gets_hints():
     rows = shop(0, 200).assign(copy=lambda t: 2 * t["sales"], price=lambda t: t["price"].mask(t.index < 20, -200))
     said = " ".join(store(rows, target="sales").hints)
     assert "--missing=-200" in said and "copy" in said
+
+
+def test_an_export_whose_labels_have_changed_is_still_the_same_rows():
+    rows = shop(0, 200).drop(columns="order")
+    store(rows.assign(returns=np.nan), target=TARGETS)
+    with pytest.raises(Refusal, match="repeat stored ones"):
+        store(rows)
+    store(rows, "replace")
+    assert labels().shape == (200, 2) and not np.isnan(labels()).any()
+    assert store(rows[:10].assign(sales=0.5), "replace").withdrawn == 0
+    assert len(labels()) == 200 and (labels()[:, 0] == 0.5).sum() == 10
+    assert store(rows[30:].assign(returns=1), "replace").withdrawn == 20
+    assert len(labels()) == len(query(WS, "FROM records")) == 180
+    with pytest.raises(Refusal, match="nothing to --replace"):
+        store(shop(500, 20), "replace")
+
+
+def test_earlier_values_come_back_in_a_new_file_but_not_in_the_same_one():
+    rows = shop(0, 100)
+    store(rows, target=TARGETS, id="order")
+    assert store(rows.assign(price=7.5)).changed == 100
+    assert store(rows).same_as
+    assert store(rows, name="later.csv").changed == 100
+
+
+def test_quarantined_rows_can_be_tried_again():
+    rows = shop(0, 100)
+    assert store(rows, target=TARGETS, id="order", bounds={"sales": [0, rows["sales"].max() - 1e-6]}).quarantined == 1
+    assert store(rows, bounds={"sales": [0, 99]}).stored == 100
+
+
+def test_an_entity_is_the_same_when_written_as_a_float():
+    store(shop(0, 50).assign(shop=7), target=TARGETS, id="order", entity="shop")
+    store(shop(50, 50).assign(shop=7.0))
+    assert set(query(WS, "FROM records")["entity"]) == {"7"}
+
+
+def test_a_renamed_target_and_a_column_that_fills_with_text_are_noted():
+    store(shop(0, 50).assign(remark=None), target=TARGETS, id="order")
+    done = store(shop(50, 50).assign(remark="late").rename(columns={"sales": "sales_actual"}))
+    assert done.stored == 50 and "'remark' was empty" in done.hints[0] and "'sales_actual'" in done.hints[1]
+
+
+def test_labels_alone_are_taken_where_time_is_the_only_feature():
+    store("id,t,y\na,2026-01-01,\nb,2026-01-02,\n", target="y", id="id", time="t")
+    assert store("id,y\na,1\n").labels == 1

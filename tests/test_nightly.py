@@ -130,3 +130,23 @@ def test_a_backtest_holds_the_level_where_a_frozen_model_loses_it(cli):
     assert query(WS, "SELECT avg(covered::INT) FROM outcomes WHERE scored_at > '2026-02-25'").iloc[
         0, 0
     ] == pytest.approx(found["c"]["nightly"])
+
+
+def test_labels_of_one_target_alone_steer_and_alarm_even_after_a_new_version(cli, night):
+    rows = shop(5000, 400, shift=5)
+    night(1, new=rows.drop(columns="sales").assign(returns=rows["returns"].where(rows.index < 10)))
+    cli("calibrate")
+    night(2, labels=rows[10:200][["order", "sales"]])
+    out = night(3, labels=rows[200:][["order", "sales"]], new=records(shop(6000, 1)))
+    assert "coverage of sales alone" in out and "Alarm on coverage" in out and "sales alone" in cli("status").out
+    first, second = query(WS, "FROM batches ORDER BY batch_id").itertuples()
+    assert first.records == 400 and second.threshold > 2 * second.untracked_threshold
+
+
+def test_a_backfill_ages_the_model_and_a_refused_retraining_spoils_no_night(cli, night, workspace):
+    night(-400, new=records(shop(5000, 20)))
+    with (workspace / "skerry.toml").open("a") as file:
+        file.write("bounds = {sales = [0, 20]}")
+    shop(5000, 20)[["order", "returns"]].to_csv(workspace / "inbox/labels.csv", index=False)
+    done = cli("nightly", "--as-of", (datetime.now(UTC) - timedelta(days=380)).isoformat(), status=2)
+    assert "Alarm on age" in done.out and "Report" in done.out and "outside its declared bounds" in done.err

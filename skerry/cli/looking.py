@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from skerry.cli.options import DEFAULT_WORKSPACE, WorkspaceOption, app
-from skerry.cli.text import coverage_words, say, write_csv, write_json, write_table
+from skerry.cli.text import NO_IDS, coverage_words, say, write_csv, write_json, write_table
 from skerry.errors import Refusal
 
 TABLE_ROWS = 200
@@ -68,6 +68,8 @@ def status(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
         say(f"Test       {coverage_words(row)}")
     for row in live:
         say(f"Live       {coverage_words(row)}, in the 30 days to {row['day']}")
+    if layout.description()["schema"]["keyed_by"] == "row":
+        say(f"Live       {NO_IDS}")
     for row in batch:
         say("Last batch {records:,} records at {scored}, by version {model_version}".format(**row))
     for row in alarms:

@@ -4,7 +4,8 @@ import shlex
 from typing import TYPE_CHECKING
 
 from skerry.cli.options import DEFAULT_WORKSPACE
-from skerry.cli.text import coverage_words, say, write_table
+from skerry.cli.text import NO_IDS, coverage_words, say, write_table
+from skerry.errors import Refusal
 from skerry.storage.schema import Schema
 from skerry.storage.workspace import Workspace
 
@@ -43,9 +44,11 @@ def of(done: "Done", workspace: Workspace) -> None:
     for name, reason in done.refused.items():
         say(f"{name}: set aside in {workspace.inbox / 'refused'}. {reason}")
     if done.watch:
-        _watch(done.watch, workspace.settings.level[0], handed_over=done.trained is None)
+        _watch(done.watch, handed_over=not (done.trained or done.not_retrained))
+        if workspace.schema.keyed_by == "row":
+            say(NO_IDS)
     if done.trained:
-        _trained(done.trained)
+        _trained(done.trained, marginal=workspace.settings.calibration == "marginal")
     if done.policies:
         _policies(done.policies)
     if (scored := done.scored) and scored.records:
@@ -64,6 +67,8 @@ def of(done: "Done", workspace: Workspace) -> None:
             "" if workspace.root == DEFAULT_WORKSPACE.resolve() else f" --workspace {shlex.quote(str(workspace.root))}"
         )
         say(f'Tables  {workspace.tables}\nTry     skerry sql "{query}"{where}')
+    if done.not_retrained:
+        raise Refusal(f"The night is done, but a retraining is due and was refused. {done.not_retrained}")
 
 
 def _ingested(file: "Ingested") -> None:
@@ -79,15 +84,20 @@ def _ingested(file: "Ingested") -> None:
     ]
     if file.unmatched:
         notes.append(f"{file.unmatched:,} labelled rows match no stored record. They are kept in case it comes.")
-    for note in notes[:12]:
+    if file.changed:
+        notes.append(f"{file.changed:,} rows replaced the features of stored records with the same ids.")
+    if file.withdrawn:
+        notes.append(f"{file.withdrawn:,} stored rows that this export no longer has were withdrawn.")
+    for note in notes[-12:]:
         say(f"  Note: {note}")
     return None
 
 
-def _watch(watch: "Watch", level: float, *, handed_over: bool) -> None:
+def _watch(watch: "Watch", *, handed_over: bool) -> None:
     say(f"Judged {watch.outcomes:,} outcomes.")
     if watch.live:
-        say(f"Live {coverage_words(vars(watch.live) | {'level': level})}, over 30 days.")
+        level, row = watch.live
+        say(f"Live {coverage_words(vars(row) | {'level': level})}, over 30 days.")
     for signal in watch.signals:
         if signal.alarm:
             say(f"Alarm on {signal.signal}: {signal.statistic:.2f} against {signal.threshold:.2f} ({signal.action}).")
@@ -95,7 +105,7 @@ def _watch(watch: "Watch", level: float, *, handed_over: bool) -> None:
         say("`skerry serve` has been asked to retrain.")
 
 
-def _trained(trained: "Trained") -> None:
+def _trained(trained: "Trained", *, marginal: bool) -> None:
     version, evaluation = trained.version, trained.evaluation
     standing = {
         "champion": "the champion",
@@ -107,6 +117,9 @@ def _trained(trained: "Trained") -> None:
     for level, rows in evaluation.coverage.items():
         for row in (row for row in rows if row.scope == "joint"):
             say(f"  Test {coverage_words(vars(row) | {'level': level})}")
+        if marginal:
+            worst = min(row.picp for row in rows if row.scope == "target")
+            say(f"  The level is for each target alone; the worst has {worst:.1%}.")
         widths = [f"{row.target} {row.mpiw:,.4g}" for row in rows if row.scope == "target"]
         say(f"  Mean width: {', '.join(widths[:6])}" + (f" and {len(widths) - 6} more" if len(widths) > 6 else ""))
     if evaluation.pieces:

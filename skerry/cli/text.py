@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+NO_IDS = "Rows here have no ids, so labels cannot be matched to sets: live coverage needs a workspace with --id."
 _CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _FORMULA = re.compile(r"(?![-+]?[\d.]+$)\s*[-+=@]|[\t\r]")
 
@@ -29,10 +30,8 @@ class StderrHandler(logging.Handler):
 def coverage_words(row: Mapping[str, Any]) -> str:
     if row["picp"] is None:
         return "not measured: no fully labelled test record"
-    return (
-        "coverage {picp:.1%} (95% interval {picp_low:.1%} to {picp_high:.1%}) "
-        "at level {level:g} on {n:,} records".format(**row)
-    )
+    figure = "{picp:.1%} (95% interval {picp_low:.1%} to {picp_high:.1%}) at level {level:g} on {n:,} records"
+    return (f"coverage of {row['target']} alone " if row.get("target") else "coverage ") + figure.format(**row)
 
 
 def write_table(names: Sequence[str], rows: Sequence[Sequence[object]], rounded: Sequence[bool]) -> None:

@@ -31,6 +31,7 @@ class Done:
     ingested: list[Ingested] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)  # inbox files, with their reasons
     watch: Watch | None = None
+    not_retrained: str | None = None  # why a retraining that was due was refused
     trained: steps.Trained | None = None
     scored: Scored | None = None
     policies: list[Policy] = field(default_factory=list)
@@ -127,7 +128,10 @@ def _night(ws: Workspace, now: datetime, done: Done, *, retrain_here: bool) -> N
     done.watch = steps.monitor_night(ws, now)
     done.scored = steps.score_records(ws, now)
     if retrain_here and done.watch.retrain:
-        done.trained = steps.train_model(ws, now, f"retrained on {done.watch.retrain}", challenger=True)
+        try:
+            done.trained = steps.train_model(ws, now, f"retrained on {done.watch.retrain}", challenger=True)
+        except Refusal as refusal:
+            done.not_retrained = str(refusal)
 
 
 @flow(name="skerry-retrain")

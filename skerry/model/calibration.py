@@ -119,6 +119,11 @@ class Calibration:
             self._known[level] = np.array(depths), np.array(small)
         return self._known[level]
 
+    def cell_miss_rate(self, level: float) -> float:
+        """The share of calibration labels outside their pooled sets; 0 if they are too few for the level."""
+        found = self._threshold(np.ones(len(self.depths), bool), exact(level))
+        return float((self.depths > found).sum() / (~np.isnan(self.depths)).sum())
+
     def lines(self, segments: Any, n: int) -> Ints:
         """Each row's line in the table of thresholds: its segment's, or the last, pooled one."""
         names = self.segment_names
@@ -146,20 +151,21 @@ class Calibration:
             use = rows & ~np.isnan(scores)
             return conformal_quantile(scores[use], share, None if self.groups is None else self.groups[use])
 
-        count = self.depths.shape[1]
+        count, least = self.depths.shape[1], 0.0
         if self.method == "beta-optim":
             # A partly labelled row has a NaN here and is left out: its worst seen target would flatter.
-            joint = quantile(self.depths.max(1), level)
-            if not math.isnan(joint):
+            worst = self.depths.max(1)
+            if not math.isnan(joint := quantile(worst, level)):
                 return np.full(count, joint)
+            least = worst[rows & np.isfinite(worst)].max(initial=0)  # what lower levels may have, to stay nested
         share = level if self.method == "marginal" else 1 - (1 - level) / count
-        return np.array([quantile(column, share) for column in self.depths.T])
+        return np.maximum([quantile(column, share) for column in self.depths.T], least)
 
     def _why_not(self, level: float, found: Floats) -> str:
         if not np.isnan(found).any():
             return (
                 f"Level {level} cannot be met: too many calibration labels are outside their target's bounds, "
-                "or are fractions where the training labels were whole. Correct them, or train on such rows."
+                "or are fractions where training saw only grades. Correct them, or train on such rows."
             )
         known, count = ~np.isnan(self.depths), self.depths.shape[1]
         rows = known.all(1) if self.method == "beta-optim" else known[:, known.sum(0).argmin()]

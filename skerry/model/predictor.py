@@ -32,8 +32,12 @@ class Predictor:
 
     def depths(self, table: pd.DataFrame, y: Floats, compute: Compute) -> Floats:
         """(n, T): the least threshold at which each label is in its set. NaN for none, inf if no set can hold it."""
-        labels = torch.from_numpy(y.T.copy()).to(compute.device)
-        (scores,) = self.map(table, compute, lambda cells, rows, _: [cells.scores(labels[:, rows])])
+        # A fraction is in a set of whole numbers when both its neighbours are.
+        whole = self.targets.array("whole") > 0
+        sides = [torch.tensor(np.where(whole, side(y), y).T, device=compute.device) for side in (np.floor, np.ceil)]
+        (scores,) = self.map(
+            table, compute, lambda cells, rows, _: [torch.maximum(*(cells.scores(side[:, rows]) for side in sides))]
+        )
         depths = np.where(self.targets.possible(y), self.tails.depth(scores), np.inf)
         return np.where(np.isnan(y), np.nan, depths)
 

@@ -53,5 +53,5 @@ class Recipe:
 RECIPES: dict[Preset, Recipe] = {
     "fast": Recipe(2, 1, (64, 64, 64), 1200, 0.02, (SHARP,)),
     "default": Recipe(4, 2, (64, 64, 64), 5000, 0.02, (SHARP, ROUGH, SMOOTH, NOISY)),
-    "best": Recipe(8, 2, (96, 96, 96), 8000, 0.015, (SHARP, ROUGH, SMOOTH, NOISY)),
+    "best": Recipe(8, 2, (96, 96, 96), 10_000, 0.015, (SHARP, ROUGH, SMOOTH, NOISY)),
 }

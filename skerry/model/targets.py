@@ -87,8 +87,9 @@ class Targets:
         return torch.from_numpy(np.ascontiguousarray(z.T))
 
     def possible(self, y: Floats) -> Bools:
-        """Whether some set could hold each label: it is within the bounds, and whole where the target is."""
-        fractional = (self.array("whole") > 0) & (y != y.round())
+        """Whether some set could hold each label: it is within the bounds, and not between two pieces of one value."""
+        apart = np.array([bool(target.grades) for target in self.each]) | ((self.array("zeros") > 0) & (y < 1))
+        fractional = apart & (y != y.round())
         return np.asarray((y >= self.array("lower")) & (y <= self.array("upper")) & ~fractional)
 
     def half_bins(self) -> Tensor:

@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
+import pandas as pd
 
-from skerry.model import Floats
+from skerry.model import Bools, Floats
+from skerry.model.calibration import Calibration
 
 FLOOR = 0.5
 """The share of its calibrated radius that a threshold keeps, however long coverage has been too high."""
@@ -14,6 +16,28 @@ FLOOR = 0.5
 def step_size(labels: float) -> float:
     """How far one night's excess miss rate moves the radius. More labels make it more certain."""
     return 1.0 * labels / (labels + 8)
+
+
+def tally(missed: Bools, known: Bools) -> pd.DataFrame:
+    """One line of counts from (n, T) cells, as `joint_misses` takes them."""
+    complete = known.all(1)
+    records = {"records": len(known), "complete": complete.sum(), "missed": (complete & missed.any(1)).sum()}
+    return pd.DataFrame([records | {"cells": known.sum(), "missed_cells": missed.sum()}])
+
+
+def joint_misses(tallies: pd.DataFrame, calibration: Calibration, level: float) -> pd.DataFrame | None:
+    """Each line's `misses` among its `labels`, which are expected at the rate 1 − level. None if there are no labels.
+
+    Complete records are counted where there are enough. Otherwise, and for targets that are calibrated one at a
+    time, the rate of missed cells is scaled by how it stood to 1 − level on the calibration rows.
+    """
+    if calibration.method != "marginal" and tallies["complete"].sum() >= 0.1 * tallies["records"].sum():
+        misses, labels = tallies["missed"], tallies["complete"]
+    else:
+        expected = max(calibration.cell_miss_rate(level), (1 - level) / calibration.depths.shape[1])
+        rate = (tallies["missed_cells"] / tallies["cells"] * (1 - level) / expected).clip(upper=1)
+        misses, labels = rate * tallies["records"], tallies["records"]
+    return pd.DataFrame({"misses": misses, "labels": labels})[labels > 0] if labels.any() else None
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,24 @@ QUALIFY conflict OR line > min(line) OVER id
 ORDER BY line;
 
 -- name: same_file
-SELECT seq, file FROM files WHERE digest = $digest;
+-- An earlier file with these values makes this one idle, unless this one now brings rows or labels that were left
+-- out, or it is another file that undoes later changes.
+SELECT seq, file FROM files
+WHERE digest = $digest AND quarantined <= $quarantined
+  AND (labels > 0 OR $to_score OR NOT EXISTS (FROM staged ANTI JOIN dropped USING (line) WHERE labelled))
+  AND (file = $file OR NOT (
+      EXISTS (FROM records WHERE records.seq = files.seq AND replaced IS NOT NULL)
+      OR EXISTS (FROM labels SEMI JOIN staged USING (record_id) WHERE labels.seq > files.seq)
+  ))
+ORDER BY seq DESC LIMIT 1;
+
+-- name: digest_is_known
+SELECT count(*) > 0 FROM files WHERE digest = $digest;
 
 -- name: incoming
 SET VARIABLE prefix = $prefix;
 CREATE TEMP TABLE known (line BIGINT, record_id VARCHAR);
+CREATE TEMP TABLE withdrawn (record_id VARCHAR);
 CREATE TEMP VIEW incoming AS
 SELECT coalesce(known.record_id, staged.record_id, getvariable('prefix') || ordinal) AS record_id,
        staged.* EXCLUDE (record_id, ordinal)
@@ -35,19 +48,23 @@ FROM staged ANTI JOIN dropped USING (line) LEFT JOIN known USING (line);
 
 -- name: repeated
 -- Stored files that share most of their labelled rows, or of this file's, with this file; and how many rows that is.
-CREATE TEMP TABLE copies AS SELECT content, count(*) AS n FROM incoming WHERE labelled GROUP BY ALL;
-CREATE TEMP TABLE echoes AS
-SELECT seq, content, least(count(*), any_value(n)) AS n FROM records JOIN copies USING (content)
-WHERE replaced IS NULL GROUP BY ALL;
+-- Where features tell rows apart, a row whose labels have changed is still the same row.
+SET VARIABLE by_features = (SELECT count(DISTINCT fingerprint) >= 0.7 * count(*) AND count(*) >= 5 FROM incoming WHERE labelled);
+CREATE TEMP TABLE copies AS
+SELECT if(getvariable('by_features'), fingerprint, content) AS alike, count(*) AS n FROM incoming WHERE labelled GROUP BY ALL;
+CREATE TEMP VIEW stored AS
+SELECT seq, if(getvariable('by_features'), fingerprint, content) AS alike, count(*) AS copies FROM records
+WHERE replaced IS NULL AND content IS NOT NULL AND EXISTS (FROM copies) GROUP BY ALL;
 CREATE TEMP TABLE echoed AS
-SELECT seq FROM (SELECT seq, sum(n) AS n FROM echoes GROUP BY ALL)
-JOIN (SELECT seq, count(content) AS own FROM records WHERE seq IN (SELECT seq FROM echoes) GROUP BY ALL) USING (seq)
-WHERE n > 0.5 * least(own, (SELECT sum(n) FROM copies));
-SELECT coalesce(sum(n), 0), (SELECT list(file ORDER BY seq) FROM files SEMI JOIN echoed USING (seq))
-FROM echoes SEMI JOIN echoed USING (seq);
+SELECT seq, sum(least(copies, coalesce(n, 0))) AS shared, sum(copies) AS own FROM stored LEFT JOIN copies USING (alike)
+GROUP BY seq
+HAVING shared > 0.5 * least(own, (SELECT sum(n) FROM copies))
+   -- Features that each come back many times are a design that is run again, not an export that has grown.
+   AND (count(*) >= 0.7 * own OR NOT getvariable('by_features') OR shared > 0.5 * own);
+SELECT coalesce(sum(shared), 0), list(file ORDER BY seq), EXISTS (FROM stored) FROM echoed JOIN files USING (seq);
 
 -- name: replace
--- Rows seen before keep their ids, and so their side of the split. The other rows of the replaced files go.
+-- Rows seen before keep their ids, and so their side of the split. Of a file that is mostly repeated, the rest go.
 INSERT INTO known
 SELECT new.line, old.record_id
 FROM (SELECT line, fingerprint, row_number() OVER (PARTITION BY fingerprint ORDER BY NOT labelled, line) AS nth FROM incoming) AS new
@@ -55,10 +72,17 @@ JOIN (
     SELECT record_id, fingerprint, row_number() OVER (PARTITION BY fingerprint ORDER BY content IS NULL, seq, line) AS nth
     FROM records SEMI JOIN echoed USING (seq) WHERE replaced IS NULL
 ) AS old USING (fingerprint, nth);
-UPDATE records SET replaced = $seq WHERE replaced IS NULL AND seq IN (FROM echoed);
+INSERT INTO withdrawn SELECT record_id FROM records ANTI JOIN known USING (record_id)
+WHERE replaced IS NULL AND seq IN (SELECT seq FROM echoed WHERE shared > 0.5 * own);
+UPDATE records SET replaced = $seq WHERE replaced IS NULL AND record_id IN (FROM withdrawn);
 
 -- name: retire_records
-UPDATE records SET replaced = $seq WHERE replaced IS NULL AND record_id IN (SELECT record_id FROM incoming);
+-- And how many rows change a record's features, and how many records were withdrawn.
+CREATE TEMP TABLE earlier AS
+SELECT record_id, records.fingerprint <> incoming.fingerprint AS changed FROM records JOIN incoming USING (record_id)
+WHERE replaced IS NULL;
+UPDATE records SET replaced = $seq WHERE replaced IS NULL AND record_id IN (SELECT record_id FROM earlier);
+SELECT count(*) FILTER (changed), (SELECT count(*) FROM withdrawn) FROM earlier;
 
 -- name: add_records
 INSERT INTO records BY NAME
@@ -67,7 +91,9 @@ SELECT $seq AS seq, CASE WHEN labelled AND $anonymous THEN content END AS conten
 FROM incoming;
 
 -- name: published_records
-SELECT COLUMNS('^(record_id|i\d+|time|entity|segment)$'), $file AS file, line, $seq::INTEGER AS seq FROM incoming;
+-- A row with no line withdraws its record.
+SELECT COLUMNS('^(record_id|i\d+|time|entity|segment|line)$'), $file AS file, $seq::INTEGER AS seq
+FROM (FROM incoming UNION ALL BY NAME FROM withdrawn);
 
 -- name: add_labels
 -- UNPIVOT leaves out empty cells, so a blank never erases a label.

@@ -3,7 +3,7 @@
 -- A record that had any label when the batch's model was made may have been trained on, and is left out.
 CREATE TEMP TABLE touched AS SELECT DISTINCT record_id FROM labels WHERE seq > $since;
 CREATE TEMP TABLE due AS
-SELECT record_id, ($targets::VARCHAR[])[target + 1] AS target, value AS actual, batch_id, record_seq
+SELECT record_id, ($targets::VARCHAR[])[target + 1] AS target, value AS actual, batch_id, record_seq, known
 FROM (SELECT *, min(first_seq) OVER (PARTITION BY record_id) AS known FROM labels SEMI JOIN touched USING (record_id)) AS label
 ASOF JOIN (SELECT * RENAME (record_id AS id) FROM issued SEMI JOIN touched USING (record_id)) AS answer
     ON label.record_id = answer.id AND label.first_seq > answer.batch_id
@@ -23,24 +23,30 @@ FROM (
 JOIN read_parquet($predictions, hive_partitioning = false) USING (record_id, target, level, batch_id);
 SELECT * EXCLUDE (record_seq) FROM outcomes WHERE seq = $seq;
 
--- name: completed
--- Records whose last missing label came tonight. Each steers the tracker and the alarms once.
-CREATE TEMP TABLE completed AS
-SELECT record_id, level, max(record_seq) AS seq, min(model_version) AS model_version,
-       CASE WHEN $joint THEN 1 - min(covered::INTEGER) ELSE 1 - avg(covered::INTEGER) END AS missed
+-- name: fresh
+-- Records with a label that was first judged tonight.
+CREATE TEMP TABLE fresh AS
+SELECT record_id, level, max(record_seq) AS seq, count(*) = $targets AS complete, NOT bool_and(covered) AS missed,
+       count(*) FILTER (first_seq = $seq) AS cells, count(*) FILTER (first_seq = $seq AND NOT covered) AS missed_cells
 FROM (
-    SELECT record_id, target, level, arg_max(covered, seq) AS covered, min(seq) AS first_seq,
-           max(record_seq) AS record_seq, min(model_version) AS model_version
+    SELECT record_id, target, level, arg_max(covered, seq) AS covered, min(seq) AS first_seq, max(record_seq) AS record_seq
     FROM outcomes SEMI JOIN due USING (record_id) GROUP BY ALL
 )
-GROUP BY ALL HAVING count(*) = $targets AND max(first_seq) = $seq;
-SELECT level, segment, count(*) AS labels, sum(missed)::DOUBLE AS misses
-FROM completed JOIN records USING (record_id, seq) GROUP BY ALL;
+GROUP BY record_id, level HAVING max(first_seq) = $seq;
 
--- name: choose_completed
+-- name: tallies
+SELECT level, segment, count(*) AS records, count(*) FILTER (complete) AS complete,
+       count(*) FILTER (complete AND missed) AS missed, sum(cells)::BIGINT AS cells, sum(missed_cells)::BIGINT AS missed_cells
+FROM fresh JOIN records USING (record_id, seq) GROUP BY ALL;
+
+-- name: choose_fresh
+-- Whichever model answered them, as long as the champion, made at step $made, has seen none of their labels.
 CREATE OR REPLACE TEMP TABLE chosen AS
-SELECT record_id, seq, record_id AS unit, row_number() OVER (ORDER BY md5(record_id)) - 1 AS n
-FROM completed WHERE level = $level AND model_version = $version QUALIFY n < $most;
+SELECT record_id, max(seq) AS seq, record_id AS unit, row_number() OVER (ORDER BY md5(record_id)) - 1 AS n
+FROM fresh SEMI JOIN (FROM due WHERE known > $made) USING (record_id) GROUP BY record_id QUALIFY n < $most;
+
+-- name: levels
+SELECT list(DISTINCT level) FROM outcomes WHERE judged_at > $since;
 
 -- name: window
 -- The latest outcomes at one level since a time; past $most of them, an even sample of the records.

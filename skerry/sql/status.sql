@@ -12,8 +12,10 @@ FROM models WHERE status = 'champion';
 SELECT "records", model_version, strftime(scored_at, '%Y-%m-%d %H:%M UTC') AS scored FROM batches ORDER BY batch_id DESC LIMIT 1;
 
 -- name: live
-SELECT level, picp, picp_low, picp_high, n, strftime(evaluated_at, '%Y-%m-%d') AS day FROM coverage
-WHERE source = 'live' AND scope = 'joint' QUALIFY seq = max(seq) OVER () ORDER BY level;
+-- Joint or, where no record is fully labelled, the worst target's.
+SELECT level, target, picp, picp_low, picp_high, n, strftime(evaluated_at, '%Y-%m-%d') AS day
+FROM (FROM coverage WHERE source = 'live' AND scope IN ('joint', 'target') QUALIFY seq = max(seq) OVER ())
+QUALIFY row_number() OVER (PARTITION BY level ORDER BY scope, picp) = 1 ORDER BY level;
 
 -- name: alarms
 SELECT signal, statistic, threshold, action FROM (

@@ -36,7 +36,7 @@ SELECT * EXCLUDE (seq) FROM files_of('outcomes') QUALIFY seq = max(seq) OVER (PA
 
 -- name: records
 CREATE OR REPLACE TEMP VIEW records AS
-SELECT * EXCLUDE (seq) FROM files_of('records') QUALIFY seq = max(seq) OVER (PARTITION BY record_id);
+SELECT * EXCLUDE (seq) FROM files_of('records') QUALIFY seq = max(seq) OVER (PARTITION BY record_id) AND line IS NOT NULL;
 
 -- name: coverage
 CREATE OR REPLACE TEMP VIEW coverage AS FROM files_of('coverage');

@@ -24,7 +24,7 @@ def calibrate(workspace: Workspace, source: Path) -> Path:
         predictor, rows.table, rows.y, compute, method=method, groups=rows.entities, segments=rows.segments
     )
     model.thresholds(settings.level)
-    chosen = {"preset": saved["preset"], "objective": settings.objective, "bounds": settings.bounds}
+    chosen = {name: saved[name] for name in ("preset", "objective", "bounds")}  # as it was trained
     estimator = DisjointRegressor(settings.level[0], calibration=method, random_state=settings.seed, **chosen)
     estimator.adopt(model, tuple(rows.table.columns), named=True, flat=rows.y.shape[1] == 1)
     save_folder(folder, saved | estimator.saved())

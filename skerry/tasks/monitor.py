@@ -1,29 +1,24 @@
-"""One night's watch: judges new labels, tracks the threshold, checks for drift and decides on retraining."""
+"""One night's watch: has new labels judged, checks the alarms, and decides whether to retrain."""
 
-import glob
 from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
 from skerry import sql
 from skerry.model.alarms import MIN_DRIFT_ROWS, Cusums, Profile, tolerated
-from skerry.model.features import category
+from skerry.model.cells import SLACK
 from skerry.model.metrics import Coverage
 from skerry.model.predictor import Model
+from skerry.model.tracking import joint_misses, tally
 from skerry.saving import load_folder
 from skerry.storage import registry, tables
 from skerry.storage.registry import Version
 from skerry.storage.workspace import Step, Workspace, set_state, state
 from skerry.tasks.calibrate import local_compute
-from skerry.tasks.evaluate import publish_coverage, strata
-from skerry.tasks.score import OUTPUTS, load_tracker
+from skerry.tasks.judge import SAMPLE_CELLS, judge, live_coverage, track
 from skerry.tasks.split import Split, chosen_rows
-
-WINDOW = timedelta(days=30)
-SAMPLE_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +33,7 @@ class Signal:
 @dataclass(frozen=True)
 class Watch:
     outcomes: int
-    live: Coverage | None  # joint, at the monitored level, over the window
+    live: tuple[float, Coverage] | None  # a level, and its headline over the window
     signals: tuple[Signal, ...]
     retrain: str | None  # why, if a retraining is due
 
@@ -49,10 +44,11 @@ def monitor(workspace: Workspace, now: datetime) -> Watch:
     saved = load_folder(workspace.model_folder(champion.model_version))
     with workspace.step("monitor", now) as step:
         since, signals, live = state(step.db, "monitored", 0), [], None
-        if outcomes := _judge(workspace, step, since):
-            _track(workspace, step)
+        if outcomes := judge(workspace, step, since):
+            if workspace.settings.tracking:
+                track(workspace, step, saved["model"].calibration)
             signals += _coverage_signal(workspace, step, champion, saved["model"])
-            live = _live_coverage(workspace, step, champion)
+            live = live_coverage(workspace, step, champion.model_version)
         signals += _feature_signals(workspace, step, champion, saved["profiles"], since)
         signals, reason = _decide(workspace, step, champion, signals)
         stamp = {"checked_at": now, "model_version": champion.model_version, "seq": step.seq}
@@ -61,71 +57,20 @@ def monitor(workspace: Workspace, now: datetime) -> Watch:
     return Watch(outcomes, live, tuple(signals), reason)
 
 
-def _judge(workspace: Workspace, step: Step, since: int) -> int:
-    (batches,) = sql.one(step.db, "monitor.due", since=since, targets=workspace.schema.target_names)
-    if not batches:
-        return 0
-    files = {
-        name: [
-            glob.escape(str(path))
-            for batch in batches
-            for path in (workspace.tables / name).glob(f"{batch:07d}-*.parquet")
-        ]
-        for name in OUTPUTS
-    }
-    return step.append(
-        "outcomes",
-        sql.select(step.db, "monitor.judge", seq=step.seq, now=step.now, **files).to_arrow_reader(250_000),
-    )
-
-
-def _track(workspace: Workspace, step: Step) -> None:
-    settings, tracker = workspace.settings, load_tracker(workspace, step.db)
-    joint, targets = settings.calibration != "marginal", len(workspace.schema.targets)
-    counts = sql.select(step.db, "monitor.completed", joint=joint, targets=targets, seq=step.seq).df()
-    if not settings.tracking:
-        return
-    for level, rows in counts.groupby("level"):
-        sums = rows.groupby(rows["segment"].map(category))[["misses", "labels"]].sum()
-        tracker = tracker.after(
-            level,
-            sums["misses"].to_numpy(),
-            sums["labels"].to_numpy(),
-            sums.index if settings.segment else None,
-        )
-    set_state(step.db, "tracker", [[*key, offset] for key, offset in tracker.offsets.items()])
-
-
 def _coverage_signal(workspace: Workspace, step: Step, champion: Version, model: Model) -> list[Signal]:
     """Tracking hides decay, so the alarm counts the misses that the champion's untracked threshold would have had."""
     level, calibration = workspace.settings.level[0], model.calibration
-    sql.run(step.db, "monitor.choose_completed", level=level, version=champion.model_version, most=20_000)
+    sql.run(step.db, "monitor.choose_fresh", made=champion.seq, most=20_000)
     rows = chosen_rows(workspace, step.db, Split(**state(step.db, "split")))
-    if not len(rows):
-        return []
     thresholds = calibration.thresholds(level)[0][calibration.lines(rows.segments, len(rows))]
-    missed = model.predictor.depths(rows.table, rows.y, local_compute(workspace)) > thresholds + 1e-4
-    misses = missed.mean(1).sum() if calibration.method == "marginal" else missed.any(1).sum()
+    depths = model.predictor.depths(rows.table, rows.y, local_compute(workspace))
+    if (found := joint_misses(tally(depths > thresholds + SLACK, ~np.isnan(depths)), calibration, level)) is None:
+        return []
     units = champion.n_calibration if calibration.groups is None else len(np.unique(calibration.groups))
-    cusums = Cusums(**state(step.db, "cusums")).after(float(misses), len(rows), tolerated(level, units))
+    misses, labels = float(found["misses"].sum()), int(found["labels"].sum())
+    cusums = Cusums(**state(step.db, "cusums")).after(misses, labels, tolerated(level, units))
     set_state(step.db, "cusums", asdict(cusums))
     return [Signal("coverage", cusums.statistic, 1.0, cusums.statistic >= 1)]
-
-
-def _live_coverage(workspace: Workspace, step: Step, champion: Version) -> Coverage | None:
-    schema, period, by_level = workspace.schema, state(step.db, "split")["period"], {}
-    for level in workspace.settings.level:
-        window = {"level": level, "since": step.now - WINDOW, "most": SAMPLE_CELLS, "period": period}
-        cells = sql.select(step.db, "monitor.window", targets=schema.target_names, **window).df()
-        records = cells.drop_duplicates("n").sort_values("n")
-        covered, width, median = figures = np.full((3, len(records), len(schema.targets)), np.nan)
-        figures[:, cells["n"], cells["target"]] = cells[["covered", "width", "median"]].to_numpy(float).T
-        units = pd.factorize(records["unit"])[0] if schema.entity or period else None
-        by_level[level] = strata(
-            workspace, covered, width, median, records["segment"] if schema.segment else None, units
-        )
-    publish_coverage(step, champion.model_version, "live", by_level.items())
-    return next((row for row in by_level[workspace.settings.level[0]] if row.scope == "joint"), None)
 
 
 def _feature_signals(
@@ -146,9 +91,16 @@ def _decide(
     workspace: Workspace, step: Step, champion: Version, signals: list[Signal]
 ) -> tuple[list[Signal], str | None]:
     """Give each alarm its action. A retraining stays due until one has been done."""
-    settings, latest = workspace.settings, registry.versions(step.db)
-    attempt = max(latest, key=lambda version: version.trained_at)
-    age = (step.now - champion.trained_at) / timedelta(days=1)
+    settings = workspace.settings
+    attempt = [version for version in registry.versions(step.db) if version.trained_at == version.created_at][-1]
+    earliest = min(step.now, datetime.fromisoformat(state(step.db, "earliest_night", step.now.isoformat())))
+    set_state(step.db, "earliest_night", earliest.isoformat())
+
+    def days_since(version: Version) -> float:
+        """In a backfill, a model made after these nights is as old as the backfill."""
+        return (step.now - (version.trained_at if version.trained_at <= step.now else earliest)) / timedelta(days=1)
+
+    age = days_since(champion)
     # Nights are never exactly a day apart, and a model ends its training after its night began.
     slack = min(0.25, settings.retrain_days / 4)
     if signals or age + slack >= settings.retrain_days:
@@ -157,7 +109,7 @@ def _decide(
         action = "pinned"
     elif not sql.one(step.db, "monitor.has_labels_since", since=attempt.seq)[0]:
         action = "no new labels"
-    elif step.now - attempt.trained_at < timedelta(days=settings.cooldown_days - slack):
+    elif days_since(attempt) < settings.cooldown_days - slack:
         action = "cooldown"
     else:
         action = "retrain"

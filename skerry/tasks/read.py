@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 
 import numpy as np
@@ -62,13 +63,13 @@ def read(workspace: Workspace, path: Path, *, advise: bool = False) -> Staged:
         arrow = _staged_schema(schema)
         values, ids, count = hashlib.sha256(bytes([has_records])), hashlib.sha256(), 0
         rejects: list[pa.Table] = [REJECTS.empty_table()]
-        advice: list[str] = []
+        advice = _unread(source, schema, columns)
         out = pq.ParquetWriter(staged.rows, arrow, compression="none", use_dictionary=False, write_statistics=["line"])
         with out, bar(f"Reading {path.name}") as advance:
             for chunk in _ahead(source.chunks(columns)):
                 if advise and not count:
                     shown = {c.name: chunk.table[a] for a, c in columns.items() if a[0] in "fy"}
-                    advice = hints(pa.table(shown), schema.target_names)
+                    advice += hints(pa.table(shown), schema.target_names)
                 rows = _staged_rows(chunk.table, chunk.lines, count, schema, arrow)
                 values.update(rows["content"].to_numpy().tobytes())
                 if schema.keyed_by != "row":
@@ -97,14 +98,36 @@ def _columns(source: Source, schema: Schema, path: Path) -> tuple[dict[str, Colu
     targets = {alias: column for alias, column in schema.target_columns.items() if source.find(column.name)}
     keys = {name for column in (*schema.key_columns.values(), schema.time) if column for name in column.sources}
     own = [column for column in schema.features if not keys.issuperset(column.sources)]
-    if not targets or not own or any(source.find(column.sources[0]) for column in own):
-        return schema.id_columns | schema.context_columns | schema.feature_columns | targets, True
+    if not targets or any(source.find(column.sources[0]) for column in own or schema.features):
+        features = {alias: column for alias, column in schema.feature_columns.items() if _readable(source, column)}
+        return schema.id_columns | schema.context_columns | features | targets, True
     if schema.keyed_by == "row":
         raise Refusal(
             f"{path.name} has labels but no features, and this workspace's rows have no ids to match them by. "
             "Send whole rows, or start a workspace with --id."
         )
     return schema.key_columns | targets, False
+
+
+def _readable(source: Source, column: Column) -> bool:
+    """A feature that was empty in the first file was taken for numbers. If it is not, no row is at fault."""
+    was_empty = column.kind == "number" and column.unit is None
+    return not was_empty or source.infer([column.name])[0].kind == "number"
+
+
+def _unread(source: Source, schema: Schema, columns: dict[str, Column]) -> list[str]:
+    """Notes on columns that are left out although they may have been meant."""
+    read = {source.find(name) for column in columns.values() for name in column.sources}
+    others = [name for name in source.names if name not in read]
+    notes = [
+        f"{column.name!r} was empty in the first file and is no number now. It is left out; a new workspace can use it."
+        for column in schema.features
+        if source.find(column.name) in others
+    ]
+    for name in (name for name in schema.target_names if not source.find(name)):
+        for other in get_close_matches(name, others, 1, 0.7) or [o for o in others if o.startswith(f"{name}_")][:1]:
+            notes.append(f"The target {name!r} is not in this file. If {other!r} holds its labels, rename it.")
+    return notes
 
 
 def _staged_schema(schema: Schema) -> pa.Schema:
@@ -117,6 +140,9 @@ def _staged_schema(schema: Schema) -> pa.Schema:
 
 def _staged_rows(table: pa.Table, lines: object, before: int, schema: Schema, arrow: pa.Schema) -> pa.Table:
     n = len(table)
+    for alias in {"entity", "segment"} & set(table.column_names):  # pandas writes 7 as 7.0 once a column has a gap
+        whole = pc.replace_substring_regex(table[alias], r"^(-?\d+)\.0$", r"\1")
+        table = table.set_column(table.column_names.index(alias), alias, whole)
     columns = {field.name: pa.nulls(n, field.type) for field in arrow} | dict(
         zip(table.column_names, table.columns, strict=True)
     )

@@ -72,14 +72,8 @@ def plan_batch(workspace: Workspace, now: datetime, files: Sequence[int] = ()) -
         )
         levels, levels_from = state(db, "levels", [None, 0])
         fresh = max(state(db, "crowned"), levels_from if levels == list(settings.level) else last + 1)
-        due = sql.select(
-            db,
-            "score.pending",
-            files=list(files),
-            since=since,
-            earliest=min([since + 1, *files]),
-            fresh=fresh,
-        )
+        bounds = {"since": since, "earliest": min([since + 1, *files]), "fresh": fresh, "made": champion.seq}
+        due = sql.select(db, "score.pending", files=list(files), targets=len(schema.targets), **bounds)
         reader = due.to_arrow_reader(chunk)
         for number, first in zip(count(), reader):
             shards.append(folder / f"{number}.arrow")

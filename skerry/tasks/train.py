@@ -51,8 +51,9 @@ def plan(workspace: Workspace) -> Planned:
     )
     sample = rows.table.iloc[:: max(1, len(rows) // 100_000)]
     profiles = [Profile.fit(f, sample[f.name]) for f in made.encoder.features if f.kind != "time"]
+    chosen = settings.model_dump(include={"preset", "objective", "bounds"})
     save_folder(folder / "plan", made)
-    save_folder(folder / "notes", {"profiles": profiles, "n_train": len(rows), "preset": settings.preset})
+    save_folder(folder / "notes", {"profiles": profiles, "n_train": len(rows), **chosen})
     with bar("Trying settings"):
         return Planned(folder, tuple(fitting.choose_members(made, Compute.choose(settings.device, settings.threads))))
 

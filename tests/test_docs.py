@@ -1,0 +1,95 @@
+"""The manual's code runs, and nothing that users see is missing from it."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from skerry.cli import app
+from skerry.model import presets
+from skerry.settings import Settings, parse, template
+from skerry.storage.layout import Layout
+from tests.samples import shop
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+def text(page):
+    return (ROOT / page).read_text("utf-8")
+
+
+def follow(page, cli):
+    """Run a page's blocks in order, and return what they printed and defined."""
+    names, printed = {}, []
+    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text(page), flags=re.S | re.M):
+        if language == "python":
+            exec(code, names)
+        elif language == "sql":
+            printed.append(cli("sql", code).out)
+        for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines() if language == "sh"):
+            if program == "skerry":  # serving never ends, and has tests of its own
+                printed.append(cli(*arguments, *(["--help"] if arguments[0] == "serve" else [])).out)
+            elif program == "make":
+                subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+            elif program != "pip":  # installing is for CI, from the built wheel
+                subprocess.run([program, *arguments], check=True)
+    return "\n".join(printed), names
+
+
+def test_the_readme(cli, monkeypatch):
+    monkeypatch.setitem(presets.RECIPES, "default", presets.RECIPES["fast"])
+    shop(0, 300).rename(columns={"sales": "revenue"}).to_csv("sales.csv", index=False)
+    shop(300, 9).drop(columns="sales").to_csv("new.csv", index=False)
+    printed, names = follow("README.md", cli)
+    assert "Scored 9 records" in printed and len(names["sets"]) == 300
+
+
+def test_the_tutorial(cli):
+    printed, _ = follow("docs/tutorial.md", cli)
+    assert "Judged 100 outcomes" in printed and re.search(r"2000 +hours +0.9 +false", printed)
+
+
+def test_the_python_page(cli):
+    _, names = follow("docs/python.md", cli)
+    assert all(names[sets].contains(names["y"][1500:]).all(1).mean() > 0.85 for sets in ("sets", "plain"))
+
+
+def test_the_demo_and_the_page_on_its_tables(cli):
+    out = cli("demo").out
+    assert "6,000 rows read = 6,000 stored + 0 quarantined + 0 exact repeats" in out and "skerry sql" in out
+    printed, names = follow("docs/tables.md", cli)
+    assert "D05501" in printed and len(names["likeliest"]) == 1000 and len(names["intervals"]) > 1900
+    with Layout("skerry-workspace").views() as db:
+        ((low, high),) = db.sql(
+            "SELECT picp_low, picp_high FROM coverage WHERE scope = 'joint' AND mpiw IS NULL"
+        ).fetchall()
+        assert low < 0.9 < high
+        for table in (path.name for path in Path("skerry-workspace/tables").iterdir()):
+            for name in {table, *db.sql("FROM files_of(?)", params=[table]).columns} - {"delivery"}:
+                assert f"`{name}`" in text("docs/tables.md")
+
+
+def test_every_command_option_and_setting_is_documented():
+    page = text("docs/commands.md")
+    for name, command in typer.main.get_command(app).commands.items():
+        assert f"`skerry {name}" in page
+        for option in (option for parameter in command.params for option in parameter.opts if option.startswith("--")):
+            assert re.search(rf"{option}(?![-\w])", page), option
+    for name in Settings.model_fields:
+        assert f"| `{name}` |" in page
+
+
+def test_the_commented_settings_file_holds_the_defaults():
+    assert parse(template(), "template") == Settings()
+    assert parse(re.sub(r"^# (\w+ = )", r"\1", template(), flags=re.M), "template").bounds == {"share": (0, 1)}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_is_listed_and_its_links_lead_somewhere(page):
+    assert page.name == "README.md" or f"(docs/{page.name})" in text("README.md")
+    for link in re.findall(r"\]\(([^)#]+)", text(page)):
+        assert (page.parent / link).exists(), link
