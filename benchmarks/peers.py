@@ -31,14 +31,14 @@ def mapie_lightgbm(train: Rows, cal: Rows, level: float, seed: int) -> Intervals
     return lambda X: model.predict_interval(X, symmetric_correction=True)[1][:, :, 0]
 
 
-def crepes(learner: object, train: Rows, cal: Rows, level: float, difficulty: bool = True) -> Intervals:
+def crepes(learner: object, train: Rows, cal: Rows, level: float, neighbours: bool = True) -> Intervals:
     """No one difficulty estimator suits every table, so it gets whichever is narrowest on the calibration rows."""
     model, (X, y) = WrapRegressor(learner), train
     model.fit(X, y)
     estimators = [None]
-    if difficulty:
-        neighbours = ({}, {"y": y}, {"residuals": y - model.predict(X)})
-        estimators += [DifficultyEstimator().fit(X, **by, scaler=True) for by in neighbours]
+    if neighbours:
+        kinds = ({}, {"y": y}, {"residuals": y - model.predict(X)})
+        estimators += [DifficultyEstimator().fit(X, **by, scaler=True) for by in kinds]
     if trees := getattr(learner, "estimators_", None):
         disagreement = DifficultyEstimator().fit(
             f=lambda X: np.std([tree.predict(X) for tree in trees], axis=0), beta=0.01 * y.std()
@@ -53,12 +53,12 @@ def crepes(learner: object, train: Rows, cal: Rows, level: float, difficulty: bo
     return lambda X: model.predict_int(X, confidence=level)
 
 
-def crepes_lightgbm(train: Rows, cal: Rows, level: float, seed: int, difficulty: bool = True) -> Intervals:
-    return crepes(boosted(600, seed), train, cal, level, difficulty)
+def crepes_lightgbm(train: Rows, cal: Rows, level: float, seed: int, neighbours: bool = True) -> Intervals:
+    return crepes(boosted(600, seed), train, cal, level, neighbours)
 
 
-def crepes_extra_trees(train: Rows, cal: Rows, level: float, seed: int) -> Intervals:
-    return crepes(ExtraTreesRegressor(200, random_state=seed, n_jobs=CORES), train, cal, level)
+def crepes_extra_trees(train: Rows, cal: Rows, level: float, seed: int, neighbours: bool = True) -> Intervals:
+    return crepes(ExtraTreesRegressor(200, random_state=seed, n_jobs=CORES), train, cal, level, neighbours)
 
 
 def quantile_forest(train: Rows, cal: Rows, level: float, seed: int) -> Intervals:

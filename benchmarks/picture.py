@@ -11,7 +11,8 @@ from benchmarks.data import split
 from skerry import DisjointRegressor
 from skerry.model.compute import Compute
 from skerry.model.drawing import plot_lines
-from skerry.report.measuring import Sample, measure
+from skerry.model.rows import Rows
+from skerry.report.measuring import measure
 
 LEVEL = 0.9
 
@@ -26,9 +27,9 @@ def main() -> None:
     model = DisjointRegressor(LEVEL, preset=args.preset)
     model.fit(rows.train.X, rows.train.y, X_cal=rows.cal.X, y_cal=rows.cal.y)
     several = model.predict_sets(rows.test.X).pieces[:, 0] > 1
-    calibration = Sample(rows.cal.y, rows.cal.X)
+    calibration = Rows(rows.cal.y, rows.cal.X)
     for name, chosen in (("all", slice(None)), ("with several pieces", several)):
-        test = Sample(rows.test.y[chosen], rows.test.X[chosen])
+        test = Rows(rows.test.y[chosen], rows.test.X[chosen])
         evidence = measure(model.model_, calibration, test, LEVEL, Compute.choose())
         print(f"{evidence.rows:,} test rows, {name}, as (sets, plain): {evidence.comparison}")
     titles = [f"Protein structure {k + 1}: RMSD in Å" for k in range(len(evidence.examples))]

@@ -14,8 +14,12 @@ from benchmarks.data import Part, Split, numeric, split
 from benchmarks.width import judged
 from skerry import DisjointRegressor
 
-# For speed, crepes goes without its difficulty estimator, which would slow it.
-SCORING_PEERS = {"MAPIE": peers.mapie_lightgbm, "crepes": partial(peers.crepes_lightgbm, difficulty=False)}
+# For speed, crepes goes without its nearest-neighbour difficulty estimators, which would slow it.
+SCORING_PEERS = {"MAPIE": peers.mapie_lightgbm, "crepes": partial(peers.crepes_lightgbm, neighbours=False)}
+FITTING_PEERS = {
+    "crepes on extra trees": partial(peers.crepes_extra_trees, neighbours=False),
+    "quantile-forest": peers.quantile_forest,
+}
 
 
 def timed(work: Callable[[], object], repeats: int = 3) -> tuple[float, object]:
@@ -64,8 +68,8 @@ def scoring(name: str, rows: Split, count: int, model: DisjointRegressor | None 
 def fitting(rows: Split) -> DisjointRegressor:
     print("| Fit on protein, level 0.95 | Seconds | Width | Coverage |\n|---|---|---|---|")
     fit(generated(5), preset="fast")  # so that no timing includes first imports
-    for name in ("crepes-extra-trees", "quantile-forest"):
-        seconds, predict = timed(partial(fit_peer, peers.PEERS[name], rows, 0.95), 1)
+    for name, peer in FITTING_PEERS.items():
+        seconds, predict = timed(partial(fit_peer, peer, rows, 0.95), 1)
         covered, width = judged(*predict(numeric(rows.test.X, rows.train.X)).T[..., None], rows)
         print(f"| {name} | {seconds:.1f} | {width.mean() / rows.std[0]:.3f} | {covered.mean():.3f} |", flush=True)
     for preset in ("fast", "default"):

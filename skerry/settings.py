@@ -60,10 +60,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
     decimal: Literal[".", ","] | None = _setting(None, "The decimal mark, where numbers are ambiguous.", ",")
     table: str | None = _setting(None, "The sheet of a workbook, or table of a DuckDB file.", "Sheet1")
     max_broken: float = _setting(
-        0.1,
-        "A file is refused whole when more than this share of its rows, and over 5, are broken.",
-        ge=0,
-        le=1,
+        0.1, "A file is refused whole when more than this share of its rows, and over 5, are broken.", ge=0, le=1
     )
 
     preset: Preset = _setting("default", "How long to train: fast, default or best.")

@@ -156,6 +156,7 @@ def test_names_and_values_stay_text(cli):
     assert as_csv.iloc[2].tolist() == ["'=cmd|' /C calc'!A0", names["sales"], -1.5]
     table = cli("sql", text).out
     assert "\x1b" not in table and names["sales"] in table
+    assert "Scored 2 records with version 2" in cli("run", "odd.csv").out
 
 
 def test_entities_stay_on_one_side_and_are_what_is_counted(cli):

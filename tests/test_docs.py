@@ -31,7 +31,7 @@ def follow(page, cli):
         elif language == "sql":
             printed.append(cli("sql", code).out)
         for program, *arguments in (shlex.split(line, comments=True) for line in code.splitlines() if language == "sh"):
-            if program == "skerry":  # serving never ends, and has tests of its own
+            if program.endswith("skerry"):  # serving never ends, and has tests of its own
                 printed.append(cli(*arguments, *(["--help"] if arguments[0] == "serve" else [])).out)
             elif program == "make":
                 subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)

@@ -16,9 +16,10 @@ import pytest
 from skerry import BetaOptim, DisjointRegressor
 from skerry.errors import Refusal
 from skerry.model.compute import Compute
+from skerry.model.rows import Rows
 from skerry.report import build
 from skerry.report.evidence import Evidence
-from skerry.report.measuring import Sample, without_gaps
+from skerry.report.measuring import without_gaps
 from skerry.storage import tables
 from skerry.storage.workspace import Workspace
 from tests.conftest import invoke
@@ -69,7 +70,7 @@ def test_the_plain_interval_is_calibrated_to_the_level_and_no_higher(workspace):
     model, compute = DisjointRegressor.load(workspace / "models" / "v0001").model_, Compute.choose("cpu")
     rows = shop(5000, 3000)
     y, table, segments = rows[TARGETS].to_numpy(float), rows[["price", "region"]], rows["region"]
-    single = without_gaps(model, Sample(y, table, segments), compute)
+    single = without_gaps(model, Rows(y, table, segments), compute)
     lower, upper = single.forecast(table, [0.7], compute, segments=segments).sets[0].hull()
     assert 0.7 <= ((lower <= y) & (y <= upper)).all(1).mean() < 0.705
 

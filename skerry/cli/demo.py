@@ -10,10 +10,7 @@ def deliveries(n: int = 6000, unlabelled: int = 500) -> pd.DataFrame:
     """Deliveries to an island. A van that misses the ferry drives round, so both targets have two modes."""
     rng = np.random.default_rng(0)
     distance, hour = rng.uniform(5, 40, n), rng.integers(6, 20, n)
-    weather, van = (
-        rng.choice(["clear", "rain", "snow"], n, p=[0.6, 0.3, 0.1]),
-        rng.choice(["small", "large"], n),
-    )
+    weather, van = (rng.choice(["clear", "rain", "snow"], n, p=[0.6, 0.3, 0.1]), rng.choice(["small", "large"], n))
     rush = np.exp(-((hour - 8) ** 2) / 4) + np.exp(-((hour - 16) ** 2) / 4)
     round_about = rng.random(n) < 0.15 + 0.45 * rush + 0.2 * (weather == "snow")
     driven, traffic = distance + 35 * round_about, rng.normal(size=n)

@@ -18,8 +18,7 @@ app = typer.Typer(
 
 DEFAULT_WORKSPACE = Path("skerry-workspace")
 WorkspaceOption = Annotated[
-    Path,
-    typer.Option("--workspace", envvar="SKERRY_WORKSPACE", metavar="DIR", help="The workspace's folder."),
+    Path, typer.Option("--workspace", envvar="SKERRY_WORKSPACE", metavar="DIR", help="The workspace's folder.")
 ]
 Append = Annotated[
     bool, typer.Option("--append", help="Rows with no ids that repeat stored ones are new observations.")
@@ -33,11 +32,7 @@ TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "id": (list[str], "COL", "A column that identifies a record. Several combine."),
     "time": (list[str], "COL", "A column that gives a record's time. Several combine."),
     "ignore": (list[str], "COL", "A column to leave out. Can be repeated."),
-    "missing": (
-        list[str],
-        "TEXT",
-        "Another spelling of an empty cell, as in --missing=-200. Can be repeated.",
-    ),
+    "missing": (list[str], "TEXT", "Another spelling of an empty cell, as in --missing=-200. Can be repeated."),
     "entity": (str, "COL", "Keep each entity on one side of the split."),
     "segment": (str, "COL", "Hold the level within each segment."),
     "time_format": (str, "FORMAT", "A strptime format for the time columns, joined by a space."),

@@ -23,12 +23,7 @@ def columns(schema: Schema) -> None:
     """What each column was taken to be."""
     roles = {"targets": schema.targets, "id": schema.ids} | {k: [c] for k, c in schema.context_columns.items()}
     features = [column for column in schema.features if column != schema.time]
-    for kind, label in (
-        ("number", "numbers"),
-        ("text", "categories"),
-        ("boolean", "booleans"),
-        ("time", "dates"),
-    ):
+    for kind, label in (("number", "numbers"), ("text", "categories"), ("boolean", "booleans"), ("time", "dates")):
         roles[label] = [column for column in features if column.kind == kind]
     say("Columns")
     for label, found in roles.items():
@@ -107,11 +102,7 @@ def _watch(watch: "Watch", *, handed_over: bool) -> None:
 
 def _trained(trained: "Trained", *, marginal: bool) -> None:
     version, evaluation = trained.version, trained.evaluation
-    standing = {
-        "champion": "the champion",
-        "candidate": "held back, as the champion is pinned",
-        "rejected": "rejected",
-    }
+    standing = {"champion": "the champion", "candidate": "held back, as the champion is pinned", "rejected": "rejected"}
     say(f"Version {version.model_version} is {standing[version.status]}: {version.reason}.")
     say(f"  {version.n_train:,} training, {version.n_calibration:,} calibration and {version.n_test:,} test records")
     for level, rows in evaluation.coverage.items():

@@ -82,8 +82,7 @@ def score(
 @app.command()
 def nightly(
     as_of: Annotated[
-        str | None,
-        typer.Option(metavar="TIME", help="The time to record, for a backfill; UTC unless it has a zone."),
+        str | None, typer.Option(metavar="TIME", help="The time to record, for a backfill; UTC unless it has a zone.")
     ] = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:

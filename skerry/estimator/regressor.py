@@ -18,13 +18,12 @@ from skerry.model import Floats, Ints, fitting
 from skerry.model.calibration import needed_for
 from skerry.model.compute import Compute
 from skerry.model.predictor import Model, Predictor
+from skerry.model.rows import Rows
 from skerry.model.sets import PredictionSets
 from skerry.model.splits import CALIBRATION_SHARE, hold_out
 from skerry.model.tables import as_codes, as_labels, as_table, check_rows
 from skerry.model.targets import Bounds
 from skerry.saving import load_folder, save_folder
-
-Rows = tuple[pd.DataFrame, Floats, Ints | None]  # features, labels, entities
 
 
 class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -107,12 +106,14 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             raise Refusal("Pass both X_cal and y_cal, or neither.")
         elif (groups is not None and groups_cal is None) or (segments is not None and segments_cal is None):
             raise Refusal("With X_cal, groups= needs groups_cal= beside it, and segments= needs segments_cal=.")
-        rows = self._calibration_rows(as_table(X_cal, list(table.columns), named)[0], y_cal, groups_cal, names)
+        rows = self._calibration_rows(
+            as_table(X_cal, list(table.columns), named)[0], y_cal, groups_cal, segments_cal, names
+        )
 
         bounds = self.bounds if isinstance(self.bounds, Mapping) else dict.fromkeys(names, self.bounds or (None, None))
         plan = fitting.prepare(table, labels, names, groups=entities, bounds=bounds, preset=self.preset, seed=seed)
         members = fitting.train_group(plan, fitting.choose_members(plan, compute), compute)
-        model = self._calibrated(fitting.assemble(plan, [members], self.objective), rows, segments_cal)
+        model = self._calibrated(fitting.assemble(plan, [members], self.objective), rows)
         flat = len(getattr(y, "shape", None) or np.asarray(y).shape) == 1
         return self.adopt(model, tuple(table.columns), named=named, flat=flat)
 
@@ -121,8 +122,8 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         check_choice("calibration", self.calibration, Method)
         predictor = self.model_.predictor
-        rows = self._calibration_rows(self._table(X), y, groups, predictor.targets.names)
-        self.model_ = self._calibrated(predictor, rows, segments)
+        rows = self._calibration_rows(self._table(X), y, groups, segments, predictor.targets.names)
+        self.model_ = self._calibrated(predictor, rows)
         return self
 
     def predict_sets(self, X: Any, level: float | None = None, *, segments: Any = None) -> PredictionSets:
@@ -152,13 +153,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not isinstance(self.random_state, Integral):
             params["random_state"] = None
         named = hasattr(self, "feature_names_in_")
-        return {
-            "model": self.model_,
-            "params": params,
-            "columns": self.columns_,
-            "named": named,
-            "flat": self.flat_,
-        }
+        return {"model": self.model_, "params": params, "columns": self.columns_, "named": named, "flat": self.flat_}
 
     def adopt(self, model: Model, columns: tuple[str, ...], *, named: bool, flat: bool) -> Self:
         """Become fitted, with a model of these columns. `flat` is whether y had one axis."""
@@ -180,26 +175,17 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         return as_table(X, self.columns_, by_name=hasattr(self, "feature_names_in_"))[0]
 
-    def _calibration_rows(self, table: pd.DataFrame, y: Any, groups: Any, names: tuple[str, ...]) -> Rows:
+    def _calibration_rows(
+        self, table: pd.DataFrame, y: Any, groups: Any, segments: Any, names: tuple[str, ...]
+    ) -> Rows:
         labels = as_labels(y, names)[0]
         check_rows(len(table), len(labels), "y")
-        entities = _entities(groups, len(table))
-        fitting.check_calibration_rows(labels, entities, self.calibration, [self.level])
-        return table, labels, entities
+        rows = Rows(labels, table, segments, entities=_entities(groups, len(table)))
+        fitting.check_calibration_rows(rows, self.calibration, [self.level])
+        return rows
 
-    def _calibrated(self, predictor: Predictor, rows: Rows, segments: Any) -> Model:
-        table, labels, groups = rows
-        model = fitting.calibrate(
-            predictor,
-            table,
-            labels,
-            self._compute(),
-            method=self.calibration,
-            groups=groups,
-            segments=segments,
-        )
-        model.calibration.thresholds(self.level)
-        return model
+    def _calibrated(self, predictor: Predictor, rows: Rows) -> Model:
+        return fitting.calibrate(predictor, rows, self.calibration, [self.level], self._compute())
 
 
 def _entities(groups: Any, n: int) -> Ints | None:

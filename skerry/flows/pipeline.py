@@ -54,7 +54,7 @@ def run(workspace: Path, file: Path, score: list[Path], mode: Mode = None) -> Do
         trained = steps.train_model(ws, now, "trained by `skerry run`")
         # After training, so that labels in the files to score stay unseen.
         ingested += [steps.ingest_rows(ws, rows, now, mode, to_score=True) for rows in new]
-        scored = steps.score_records(ws, now, [done.seq for done in ingested[1:]])
+        scored = steps.score_records(ws, now, [done.seq for done in ingested[1:]], again_from=ingested[0].seq)
         return Done(ingested, trained=trained, scored=scored, report=steps.report_on(ws, "training"))
 
 

@@ -85,10 +85,7 @@ def _deployments(workspace: Workspace, flow_name: str) -> list[Any]:
     }
     deployments = [
         getattr(pipeline, name).to_deployment(
-            name,
-            parameters={"workspace": str(workspace.root)},
-            entrypoint_type=EntrypointType.MODULE_PATH,
-            **start,
+            name, parameters={"workspace": str(workspace.root)}, entrypoint_type=EntrypointType.MODULE_PATH, **start
         )
         for name, start in starts.items()
     ]

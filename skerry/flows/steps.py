@@ -110,13 +110,12 @@ def recalibrate_model(workspace: Workspace, now: datetime) -> Trained:
     return Trained(register_model(workspace, model, evaluation, verdict, now, champion.trained_at), evaluation)
 
 
-def score_records(workspace: Workspace, now: datetime, files: Sequence[int] = ()) -> score.Scored:
-    batch, unusual = plan_batch(workspace, now, files), 0
+def score_records(
+    workspace: Workspace, now: datetime, files: Sequence[int] = (), again_from: int | None = None
+) -> score.Scored:
+    batch, unusual = plan_batch(workspace, now, files, again_from), 0
     if batch.records:
-        with (
-            workers(workspace) as pool,
-            bar(f"Scoring {batch.records:,} records", len(batch.shards)) as advance,
-        ):
+        with workers(workspace) as pool, bar(f"Scoring {batch.records:,} records", len(batch.shards)) as advance:
             for found in pool.each(score_shard, [{"batch": batch, "shard": shard} for shard in batch.shards]):
                 unusual += found
                 advance(1)

@@ -1,7 +1,8 @@
 """Where the work runs: which device, and on how many threads."""
 
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
@@ -12,6 +13,7 @@ from skerry.errors import Refusal
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 CORES = torch.get_num_threads()  # follows OMP_NUM_THREADS
+_worker = threading.local()
 
 
 @dataclass(frozen=True)
@@ -40,16 +42,24 @@ class Compute:
         torch's own threads wait for each other after every small operation, which is slower, and several
         times slower when another process wants a core. The caller's thread keeps its torch settings.
         """
-        before = torch.get_num_threads()
-        pool = ThreadPoolExecutor(self.threads, initializer=_one_core)
+        before, abandoned = torch.get_num_threads(), threading.Event()
+        pool = ThreadPoolExecutor(self.threads, initializer=_one_core, initargs=(abandoned,))
         try:
             return list(pool.map(work, items))
         finally:
+            abandoned.set()
             pool.shutdown(wait=False, cancel_futures=True)
             torch.set_num_threads(before)
 
 
-def _one_core() -> None:
+def stop_if_abandoned() -> None:
+    """Long work calls this, so that Ctrl-C or another item's failure does not wait for it."""
+    if hasattr(_worker, "abandoned") and _worker.abandoned.is_set():
+        raise CancelledError
+
+
+def _one_core(abandoned: threading.Event) -> None:
+    _worker.abandoned = abandoned
     torch.get_num_threads()  # a new thread takes the process's count at first use, so use it first
     torch.set_num_threads(1)
     torch.set_flush_denormal(True)

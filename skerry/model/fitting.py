@@ -5,7 +5,6 @@ prepare → choose_members → train_group (in parallel) → assemble → calibr
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from skerry.model.head import fit_head
 from skerry.model.network import Architecture, Members
 from skerry.model.predictor import Model, Predictor
 from skerry.model.presets import RECIPES
+from skerry.model.rows import Rows
 from skerry.model.splits import folds
 from skerry.model.tables import as_codes
 from skerry.model.targets import Bounds, Targets
@@ -139,21 +139,16 @@ def _assemble(plan: Plan, members: Members, objective: Objective) -> Predictor:
     return Predictor(plan.encoder, plan.targets, members, head, tails)
 
 
-def calibrate(
-    predictor: Predictor,
-    table: pd.DataFrame,
-    y: Floats,
-    compute: Compute,
-    *,
-    method: Method,
-    groups: Ints | None = None,
-    segments: Any = None,
-) -> Model:
-    codes, names = (None, ()) if segments is None else as_codes(segments, len(y), "segments")
-    return Model(predictor, Calibration(method, predictor.depths(table, y, compute), groups, codes, names))
+def calibrate(predictor: Predictor, rows: Rows, method: Method, levels: Sequence[float], compute: Compute) -> Model:
+    """A model for any level. It is refused unless these `levels` can be met."""
+    codes, names = (None, ()) if rows.segments is None else as_codes(rows.segments, len(rows), "segments")
+    model = Model(
+        predictor, Calibration(method, predictor.depths(rows.table, rows.y, compute), rows.entities, codes, names)
+    )
+    model.thresholds(levels)
+    return model
 
 
-def check_calibration_rows(y: Floats, groups: Ints | None, method: Method, levels: Sequence[float]) -> None:
+def check_calibration_rows(rows: Rows, method: Method, levels: Sequence[float]) -> None:
     """Refuse levels that these labels are too few for, before any time is spent on training."""
-    for level in sorted(levels, reverse=True):
-        Calibration(method, 0 * y, groups).thresholds(level)
+    Calibration(method, 0 * rows.y, rows.entities).thresholds(max(levels))

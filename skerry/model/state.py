@@ -18,20 +18,7 @@ from skerry.model.predictor import Model, Predictor
 from skerry.model.targets import Target, Targets
 from skerry.model.training import Examples, Member, Schedule
 
-SAVED = (
-    Model,
-    Predictor,
-    Calibration,
-    Tails,
-    Encoder,
-    Feature,
-    Targets,
-    Target,
-    Members,
-    Architecture,
-    Head,
-    Profile,
-)
+SAVED = (Model, Predictor, Calibration, Tails, Encoder, Feature, Targets, Target, Members, Architecture, Head, Profile)
 CLASSES = {cls.__name__: cls for cls in (*SAVED, Plan, Examples, Inputs, Schedule, Member, Style)}
 
 

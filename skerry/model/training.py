@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from skerry.model.adam import Adam
+from skerry.model.compute import stop_if_abandoned
 from skerry.model.features import Inputs
 from skerry.model.mixture import Mixture, take
 from skerry.model.network import Architecture, Members, Style
@@ -102,6 +103,7 @@ def train(
     dropping = bool(dropout.any())
 
     for step, rows in enumerate(_batches(len(examples.x), schedule, generator, device), start=1):
+        stop_if_abandoned()
         window = slice(windows[step - 1], windows[step - 1] + len(rows))
         mixture = live(examples.x[rows], keep[..., window] if dropping else None, jitter[..., window])
         likelihood = log_likelihood(mixture, take(examples.y, rows), examples.half_bins).mean(1)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,38 +10,19 @@ import pandas as pd
 from torch import Tensor
 
 from skerry.errors import Refusal
-from skerry.model import Bools, Floats, Ints
+from skerry.model import Floats, Ints
 from skerry.model.calibration import Calibration
 from skerry.model.cells import SLACK, Cells
 from skerry.model.compute import Compute
 from skerry.model.drawing import Drawn, are_ordered
-from skerry.model.metrics import picp
 from skerry.model.predictor import Model
+from skerry.model.rows import Rows
 from skerry.model.sets import PredictionSets
 from skerry.model.tables import as_codes
 from skerry.report.evidence import Comparison, Evidence, Point
 
 CELLS = 100_000
 LEVELS = (0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.99)
-
-
-@dataclass(frozen=True)
-class Sample:
-    y: Floats
-    table: pd.DataFrame
-    segments: pd.Series | None = None
-    units: Ints | None = None  # entities or periods, whose rows are alike
-    entities: Ints | None = None
-
-    def share(self, covered: Bools, jointly: bool) -> tuple[float, float, float] | None:
-        """Of the complete records, or else of the labels, with its 95% interval."""
-        known = ~np.isnan(self.y)
-        if jointly:
-            covered, known = (np.asarray(part.all(1, keepdims=True)) for part in (covered, known))
-        return self.among(np.nonzero(known)[0], covered[known]) if known.any() else None
-
-    def among(self, rows: Ints, covered: Bools) -> tuple[float, float, float]:
-        return picp(covered, rows if self.units is None else self.units[rows], self.entities is not None)
 
 
 def _bounded(*parts: Any) -> list[Any]:
@@ -51,8 +32,8 @@ def _bounded(*parts: Any) -> list[Any]:
     return [None if part is None else part.take(rows, axis=0) for part in parts]
 
 
-def measure(model: Model, calibration: Sample, test: Sample, level: float, compute: Compute) -> Evidence:
-    calibration, test = (Sample(*_bounded(*vars(rows).values())) for rows in (calibration, test))
+def measure(model: Model, calibration: Rows, test: Rows, level: float, compute: Compute) -> Evidence:
+    calibration, test = (Rows(*_bounded(*vars(rows).values())) for rows in (calibration, test))
     full, count = model.calibration, test.y.shape[1]
     seen, groups, segments = _bounded(full.depths, full.groups, full.segments)
     own, jointly = Calibration(full.method, seen, groups, segments, full.segment_names), full.method != "marginal"
@@ -86,7 +67,7 @@ def measure(model: Model, calibration: Sample, test: Sample, level: float, compu
     )
 
 
-def without_gaps(model: Model, rows: Sample, compute: Compute) -> Model:
+def without_gaps(model: Model, rows: Rows, compute: Compute) -> Model:
     """The same networks, calibrated afresh so that it is each set's hull that keeps the promise.
 
     Filling the published sets' gaps would cover more than the level asks, and so flatter them.
@@ -108,7 +89,7 @@ def without_gaps(model: Model, rows: Sample, compute: Compute) -> Model:
     return Model(predictor, Calibration(model.calibration.method, depths, rows.entities, codes, names))
 
 
-def _compared(test: Sample, sets: PredictionSets, plain: tuple[Floats, Floats], jointly: bool) -> Comparison:
+def _compared(test: Rows, sets: PredictionSets, plain: tuple[Floats, Floats], jointly: bool) -> Comparison:
     lower, upper = plain
     widths = zip(sets.width().mean(0), (upper - lower + sets.whole).mean(0), strict=True)
     own, other = (test.share(hit, jointly) for hit in (sets.contains(test.y), (lower <= test.y) & (test.y <= upper)))
@@ -117,7 +98,7 @@ def _compared(test: Sample, sets: PredictionSets, plain: tuple[Floats, Floats], 
     )
 
 
-def _reliability(test: Sample, sets: PredictionSets) -> Iterator[Point]:
+def _reliability(test: Rows, sets: PredictionSets) -> Iterator[Point]:
     """For each tenth of probability: the pieces' mean, and how often they held the label."""
     cell = np.repeat(np.arange(sets.pieces.size), sets.pieces.ravel())
     tenth = np.where(np.isnan(test.y.ravel()[cell]), -1, np.minimum(sets.probability * 10, 9).astype(int))
@@ -127,9 +108,7 @@ def _reliability(test: Sample, sets: PredictionSets) -> Iterator[Point]:
             yield (sets.probability[chosen].mean(), *test.among(cell[chosen] // len(sets.targets), held[chosen]))
 
 
-def _examples(
-    model: Model, test: Sample, sets: PredictionSets, plain: tuple[Floats, Floats] | None
-) -> list[list[Drawn]]:
+def _examples(model: Model, test: Rows, sets: PredictionSets, plain: tuple[Floats, Floats] | None) -> list[list[Drawn]]:
     """Records at evenly spaced ranks of their width: relative to the plain interval or, for curves, as it is."""
 
     def spaced(k: int, of: int, *keys: Floats) -> int:

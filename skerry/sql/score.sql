@@ -1,7 +1,7 @@
 -- name: pending
 -- New records with no label or, if they came after the champion's step $made, with any missing; and every record of
 -- the files that were asked for. Either is left out if its latest answer was for the same features, unless it was
--- asked for and that answer predates step $fresh.
+-- asked for (or all are, $again) and that answer predates step $fresh.
 CREATE OR REPLACE TEMP TABLE asked AS
 SELECT record_id FROM records WHERE list_contains($files::INTEGER[], seq) AND replaced IS NOT NULL;
 CREATE OR REPLACE TEMP TABLE answered AS
@@ -17,7 +17,7 @@ LEFT JOIN (
     SELECT record_id, count(*) AS labelled FROM labels
     WHERE record_id IN (SELECT record_id FROM records WHERE seq > $since) GROUP BY ALL
 ) USING (record_id)
-WHERE (answered IS DISTINCT FROM fingerprint OR (wanted AND batch_id < $fresh))
+WHERE (answered IS DISTINCT FROM fingerprint OR ((wanted OR $again) AND batch_id < $fresh))
   AND (wanted OR (seq > $since AND coalesce(labelled, 0) < if(seq > $made, $targets, 1)));
 
 -- name: superseded

@@ -16,12 +16,7 @@ from skerry.errors import Refusal, did_you_mean
 from skerry.settings import Settings
 from skerry.storage.readers import Column, ReadOptions, Source, open_table
 
-TYPES = {
-    "number": pa.float64(),
-    "text": pa.string(),
-    "boolean": pa.bool_(),
-    "time": pa.timestamp("us", "UTC"),
-}
+TYPES = {"number": pa.float64(), "text": pa.string(), "boolean": pa.bool_(), "time": pa.timestamp("us", "UTC")}
 
 
 class Schema(BaseModel, frozen=True):
@@ -131,10 +126,7 @@ def describe(path: Path, settings: Settings) -> Schema:
         when = source.infer_time(time, settings.time_format) if time else None
         schema = Schema(
             targets=tuple(kinds[name] for name in target),
-            features=(
-                *(column for column in inferred if column.name not in unused),
-                *([when] if when else []),
-            ),
+            features=(*(column for column in inferred if column.name not in unused), *([when] if when else [])),
             # A date within an id is read as a date, so that the id survives another spelling.
             ids=tuple(kinds[n] if n in several and kinds[n].kind == "time" else _as_typed(n) for n in ids),
             time=when,

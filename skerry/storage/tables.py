@@ -38,17 +38,7 @@ SCHEMAS = {
     name: pa.schema((column.split(":")[0], _TYPES[column.split(":")[1]]) for column in columns.split())
     for name, columns in _COLUMNS.items()
 }
-_VARIED = {
-    "lower",
-    "upper",
-    "probability",
-    "median",
-    "hull_lower",
-    "hull_upper",
-    "width",
-    "actual",
-    "missed_by",
-}
+_VARIED = {"lower", "upper", "probability", "median", "hull_lower", "hull_upper", "width", "actual", "missed_by"}
 
 
 def file_name(seq: int, part: int = 0) -> str:

@@ -19,11 +19,8 @@ def calibrate(workspace: Workspace, source: Path) -> Path:
     settings, saved, folder = workspace.settings, load_folder(source), workspace.new_scratch()
     predictor = saved.pop("predictor", None) or saved["model"].predictor
     (rows,) = rows_of(workspace, "calibration")
-    method, compute = settings.calibration, local_compute(workspace)
-    model = fitting.calibrate(
-        predictor, rows.table, rows.y, compute, method=method, groups=rows.entities, segments=rows.segments
-    )
-    model.thresholds(settings.level)
+    method = settings.calibration
+    model = fitting.calibrate(predictor, rows, method, settings.level, local_compute(workspace))
     chosen = {name: saved[name] for name in ("preset", "objective", "bounds")}  # as it was trained
     estimator = DisjointRegressor(settings.level[0], calibration=method, random_state=settings.seed, **chosen)
     estimator.adopt(model, tuple(rows.table.columns), named=True, flat=rows.y.shape[1] == 1)

@@ -13,7 +13,7 @@ from skerry.model import Floats, Ints, metrics
 from skerry.model.metrics import Coverage
 from skerry.model.predictor import Model
 from skerry.model.tables import as_codes
-from skerry.report.measuring import Sample, measure
+from skerry.report.measuring import measure
 from skerry.saving import load_folder
 from skerry.storage import registry, tables
 from skerry.storage.workspace import Step, Workspace
@@ -42,7 +42,7 @@ def evaluate(workspace: Workspace, folder: Path) -> Evaluation:
     if not len(rows):
         return Evaluation({}, 0, None, ())
     levels, compute = workspace.settings.level, local_compute(workspace)
-    measure(model, Sample(**vars(calibration)), Sample(**vars(rows)), levels[0], compute).save(folder)
+    measure(model, calibration, rows, levels[0], compute).save(folder)
     forecast = model.forecast(rows.table, levels, compute, segments=rows.segments, medians=True)
     coverage = {}
     for sets in forecast.sets:

@@ -51,9 +51,7 @@ class History:
         """The labelled rows known at the start; then the records whose labels are still on their way."""
         known = self._between(None, self.start - self.delay)
         first = replace(
-            self._file("warm-up", known, True),
-            checks=self.validated.checks,
-            new_suite=self.validated.new_suite,
+            self._file("warm-up", known, True), checks=self.validated.checks, new_suite=self.validated.new_suite
         )
         self.validated.staged.rejects.replace(first.staged.rejects)
         count = self.validated.quarantined
@@ -61,9 +59,7 @@ class History:
         return [
             first,
             self._file(
-                "warm-up, unlabelled",
-                self._unlabelled(self._between(self.start - self.delay, self.start)),
-                True,
+                "warm-up, unlabelled", self._unlabelled(self._between(self.start - self.delay, self.start)), True
             ),
         ]
 

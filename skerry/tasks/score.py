@@ -59,20 +59,21 @@ def load_tracker(workspace: Workspace, db: sql.Connection) -> Tracker:
     return Tracker({(level, segment): offset for level, segment, offset in saved})
 
 
-def plan_batch(workspace: Workspace, now: datetime, files: Sequence[int] = ()) -> Batch:
-    """Write out the records that are due: new ones with no label, and those of the given files."""
+def plan_batch(workspace: Workspace, now: datetime, files: Sequence[int] = (), again_from: int | None = None) -> Batch:
+    """Write out the records that are due: new ones with no label, and those of the given files.
+
+    Unlabelled records from step `again_from` on are due as well if an earlier model answered them.
+    """
     champion, settings, schema = registry.champion(workspace), workspace.settings, workspace.schema
     chunk = max(1000, CHUNK_CELLS // (len(schema.features) + 10 * len(schema.targets) * len(settings.level)))
     folder, shards, records = workspace.new_scratch(), [], 0
     with workspace.store() as db:
-        (last,), since, tracker = (
-            sql.one(db, "store.last_step"),
-            state(db, "scored", 0),
-            load_tracker(workspace, db),
-        )
+        (last,), since, tracker = (sql.one(db, "store.last_step"), state(db, "scored", 0), load_tracker(workspace, db))
+        since = min(since, again_from - 1) if again_from else since
         levels, levels_from = state(db, "levels", [None, 0])
         fresh = max(state(db, "crowned"), levels_from if levels == list(settings.level) else last + 1)
         bounds = {"since": since, "earliest": min([since + 1, *files]), "fresh": fresh, "made": champion.seq}
+        bounds["again"] = bool(again_from)
         due = sql.select(db, "score.pending", files=list(files), targets=len(schema.targets), **bounds)
         reader = due.to_arrow_reader(chunk)
         for number, first in zip(count(), reader):
@@ -83,15 +84,7 @@ def plan_batch(workspace: Workspace, now: datetime, files: Sequence[int] = ()) -
                     records += len(part)
     version = champion.model_version
     return Batch(
-        last + 1,
-        now,
-        version,
-        workspace.model_folder(version),
-        schema,
-        settings,
-        tracker,
-        records,
-        tuple(shards),
+        last + 1, now, version, workspace.model_folder(version), schema, settings, tracker, records, tuple(shards)
     )
 
 
@@ -132,13 +125,7 @@ def _intervals(sets: PredictionSets, ids: pa.ChunkedArray) -> pa.Table:
 def _predictions(sets: PredictionSets, ids: pa.ChunkedArray, medians: Floats) -> pa.Table:
     row, target = np.divmod(np.arange(sets.pieces.size, dtype=np.int32), np.int32(len(sets.targets)))
     lower, upper = sets.hull()
-    cells = {
-        "median": medians,
-        "hull_lower": lower,
-        "hull_upper": upper,
-        "width": sets.width(),
-        "pieces": sets.pieces,
-    }
+    cells = {"median": medians, "hull_lower": lower, "hull_upper": upper, "width": sets.width(), "pieces": sets.pieces}
     rows = {"novelty": sets.novelty, "unusual": sets.unusual, "pooled": sets.pooled}
     keys = {"record_id": ids.take(row), "target": pa.DictionaryArray.from_arrays(target, sets.targets)}
     return pa.table(keys | {name: a.ravel() for name, a in cells.items()} | {name: a[row] for name, a in rows.items()})
@@ -159,12 +146,7 @@ def publish_batch(workspace: Workspace, batch: Batch, unusual: int) -> Scored:
         step.db.register("scored", ds.dataset(batch.shards, format="arrow"))
         step.append("superseded", sql.select(step.db, "score.superseded", batch=step.seq).to_arrow_reader(250_000))
         row = {"batch": step.seq, "now": step.now, "version": batch.model_version, "records": batch.records}
-        threshold = {
-            "level": levels[0],
-            "threshold": tracked,
-            "untracked": untracked,
-            "beta": math.exp(-tracked),
-        }
+        threshold = {"level": levels[0], "threshold": tracked, "untracked": untracked, "beta": math.exp(-tracked)}
         sql.run(step.db, "score.add_batch", unusual=unusual, **row, **threshold)
         set_state(step.db, "scored", step.seq)
         if state(step.db, "levels", [None])[0] != levels:

@@ -8,9 +8,9 @@ import pandas as pd
 
 from skerry import sql
 from skerry.errors import Refusal
-from skerry.model import Floats, Ints
 from skerry.model.calibration import needed_for
 from skerry.model.fitting import check_calibration_rows, check_training_rows
+from skerry.model.rows import Rows
 from skerry.storage.schema import Schema
 from skerry.storage.workspace import Step, Workspace, set_state, state
 
@@ -35,18 +35,6 @@ class Split:
         return {"low": cuts[at], "high": cuts[at + 1]}
 
 
-@dataclass(frozen=True)
-class Rows:
-    table: pd.DataFrame  # features under the user's names
-    y: Floats
-    segments: pd.Series | None
-    units: Ints | None  # entities or periods, whose rows are alike
-    entities: Ints | None
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-
 def fix_split(workspace: Workspace, step: Step) -> Split:
     """The workspace's split, made now if this is its first training. Refuses one with too few rows."""
     db, settings = step.db, workspace.settings
@@ -65,7 +53,7 @@ def fix_split(workspace: Workspace, step: Step) -> Split:
     if not sql.one(db, "rows.count", low=0, high=2)[0]:
         raise Refusal("No stored record has a label. Ingest rows with values in the target columns.")
     rows = _load(workspace, db, split, "calibration")
-    check_calibration_rows(rows.y, rows.entities, settings.calibration, settings.level)
+    check_calibration_rows(rows, settings.calibration, settings.level)
     check_training_rows(count)
     return split
 
@@ -112,4 +100,4 @@ def chosen_rows(workspace: Workspace, db: sql.Connection, split: Split) -> Rows:
     y = np.full((len(stored), len(schema.targets)), np.nan)
     y[labels["n"], labels["target"]] = labels["value"]
     units = pd.factorize(stored["unit"].to_pandas())[0] if schema.entity or split.period else None
-    return Rows(schema.feature_frame(stored), y, schema.segments(stored), units, units if schema.entity else None)
+    return Rows(y, schema.feature_frame(stored), schema.segments(stored), units, units if schema.entity else None)

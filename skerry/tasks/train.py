@@ -41,13 +41,7 @@ def plan(workspace: Workspace) -> Planned:
     log.info("Training on %s rows", f"{len(rows):,}")
     names, bounds = workspace.schema.target_names, declared_bounds(workspace.schema, settings)
     made = fitting.prepare(
-        rows.table,
-        rows.y,
-        names,
-        groups=rows.units,
-        bounds=bounds,
-        preset=settings.preset,
-        seed=settings.seed,
+        rows.table, rows.y, names, groups=rows.units, bounds=bounds, preset=settings.preset, seed=settings.seed
     )
     sample = rows.table.iloc[:: max(1, len(rows) // 100_000)]
     profiles = [Profile.fit(f, sample[f.name]) for f in made.encoder.features if f.kind != "time"]
