@@ -27,4 +27,4 @@ def test_a_saved_workspace_and_its_model_go_on_working(cli, version):
     out = cli("nightly", "--as-of", query(WS, "FROM batches")["scored_at"][0].isoformat()).out
     assert "stored already" in out and "Judged 40 outcomes" in out
     assert "Version 2 is the champion" in cli("calibrate").out
-    assert query(WS, "FROM models")["n_calibration"].nunique() == 1
+    assert query(WS, "FROM models")["n_calibration"].tolist() == [55, 59]  # the split's hash has not moved

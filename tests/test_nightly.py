@@ -107,7 +107,8 @@ def test_a_worse_challenger_is_rejected_and_a_pinned_champion_is_left_alone(cli,
     assert "(pinned)" in night(15, labels=spoiled[["order", "sales"]])
     cli("promote", "--unpin")
     assert "Version 2 is rejected: retrained on age" in night(16)
-    assert "no new labels" in night(30)
+    assert "no new labels" in night(22)
+    assert "(cooldown)" in night(23, labels=shop(5000, 9))
 
 
 def test_a_backtest_holds_the_level_where_a_frozen_model_loses_it(cli):

@@ -283,7 +283,10 @@ def test_a_first_run_waits_for_another_even_if_that_is_refused(target, status, f
     second = Command(workspace, *first_run).says("Waiting for another run")
     first.resume().ends(status)
     second.ends()
-    assert contents(workspace) == contents(morning)
+    in_turn = shutil.copytree(morning, tmp_path / "in-turn")
+    if status == 0:
+        Command(in_turn, *first_run).ends()
+    assert contents(workspace) == contents(in_turn)
 
 
 def test_a_refused_first_run_leaves_nothing(tmp_path):

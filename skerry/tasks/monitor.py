@@ -116,9 +116,10 @@ def _decide(
     # A season differs from the whole year however often the model is retrained, so a feature gets one go.
     answered = set(state(step.db, "answered_features", []))
     answered -= {signal.signal for signal in signals if signal.statistic < signal.threshold / 2}
-    signals = [
-        replace(s, action="already retrained" if s.signal in answered else action) if s.alarm else s for s in signals
-    ]
+    actions = dict.fromkeys(answered, "already retrained")
+    if action == "retrain" and days_since(attempt) + slack < settings.retrain_days:
+        actions["age"] = "cooldown"  # a champion that beats its challengers stays old, and is challenged no more often
+    signals = [replace(s, action=actions.get(s.signal, action)) if s.alarm else s for s in signals]
     causes = [signal.signal for signal in signals if signal.action == "retrain"]
     answered |= {cause for cause in causes if cause.startswith("feature:")}
     set_state(step.db, "answered_features", sorted(answered))
