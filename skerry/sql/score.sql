@@ -7,7 +7,7 @@ SELECT record_id FROM records WHERE list_contains($files::INTEGER[], seq) AND re
 CREATE OR REPLACE TEMP TABLE answered AS
 SELECT record_id, arg_max(fingerprint, batch_id) AS answered, max(batch_id) AS batch_id FROM issued
 WHERE record_id IN (SELECT record_id FROM records WHERE seq >= $earliest) GROUP BY ALL;
-SELECT COLUMNS('^(record_id|seq|fingerprint|segment|f\d+)$')
+SELECT COLUMNS('^(record_id|seq|fingerprint|batch_id|segment|f\d+)$')
 FROM (
     SELECT *, list_contains($files::INTEGER[], seq) OR record_id IN (FROM asked) AS wanted
     FROM records WHERE replaced IS NULL AND seq >= $earliest
@@ -21,7 +21,7 @@ WHERE (answered IS DISTINCT FROM fingerprint OR ((wanted OR $again) AND batch_id
   AND (wanted OR (seq > $since AND coalesce(labelled, 0) < if(seq > $made, $targets, 1)));
 
 -- name: superseded
-SELECT record_id, batch_id, $batch::INTEGER AS by_batch FROM issued SEMI JOIN scored USING (record_id);
+SELECT record_id, batch_id, $batch::INTEGER AS by_batch FROM scored WHERE batch_id IS NOT NULL;
 
 -- name: add_batch
 INSERT INTO issued SELECT record_id, $batch, $version, seq, fingerprint FROM scored;
