@@ -80,42 +80,6 @@ def score(folder: Path) -> None:
         print(f"| {suffix} | {both} | {large / small:.1f} | {much / little:.2f} | {rate:,.0f} | {rate / library:.2f} |")
 
 
-def nights(folder: Path) -> None:
-    """A night of 1,000 records and 1,000 labels, after a history of one such night or of five million records too."""
-    seconds = []
-    for history in (0, 5 * MILLION):
-        workspace = shutil.copytree(trained(folder), folder / f"history-{history}")
-        files = [write(folder / "history.parquet", MILLION, history), write(folder / "yesterday.csv", 10_000, 1000)]
-        measure(*SKERRY, "score", *files, "--workspace", workspace)
-        write(workspace / "inbox/labels.csv", 10_000, 1000, labelled=True)
-        write(workspace / "inbox/records.csv", 20_000, 1000)
-        seconds.append(measure(*SKERRY, "nightly", "--workspace", workspace)[0])
-    compare("A night after 5M records", seconds[1], "after 1,000", seconds[0])
-
-
-def shapes(folder: Path) -> None:
-    """Tables of other shapes, from CSV, with the `fast` preset to save time."""
-    rng = np.random.default_rng(0)
-    for name, features, targets, count, levels in (
-        ("400 features", 400, 1, 100_000, ["0.9"]),
-        ("48 targets, 3 levels", 17, 48, 50_000, ["0.9", "0.8", "0.5"]),
-    ):
-        X = pd.DataFrame(rng.normal(size=(count, features)).round(3)).add_prefix("x")
-        X["kind"], workspace = rng.choice(list("abcdefgh"), count), ["--workspace", folder / name]
-        y = pd.DataFrame(X[["x0"]].to_numpy()[:1000] + rng.normal(size=(1000, targets))).add_prefix("y")
-        X[:1000].join(y).to_csv(folder / "shape.csv", index=False)
-        options = ["--target", "y*", "--preset", "fast", *(f"--level={level}" for level in levels)]
-        measure(*SKERRY, "run", folder / "shape.csv", *options, *workspace)
-        found = []
-        for part in (X[:10], X):
-            pyarrow.csv.write_csv(pa.table(part), folder / "shape.csv")
-            found.append(measure(*SKERRY, "score", folder / "shape.csv", *workspace))
-        rate = count / (found[1][0] - found[0][0])
-        print(
-            f"`skerry score`, {name}: {rate:,.0f} records a second after start-up, {found[1][1]:.2f} GiB.", flush=True
-        )
-
-
 def train(folder: Path) -> None:
     """Enough rows that the training share alone is five million."""
     file = write(folder / "large.parquet", 0, 7_200_000, labelled=True)
@@ -164,7 +128,7 @@ def lookup(folder: Path) -> None:
     compare("One record of 100M interval rows", ours[0], "plain DuckDB", plain[0])
 
 
-PARTS = {"score": score, "nights": nights, "shapes": shapes, "train": train, "start": start, "lookup": lookup}
+PARTS = {"score": score, "train": train, "start": start, "lookup": lookup}
 
 
 def main() -> None:
