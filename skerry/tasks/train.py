@@ -14,6 +14,7 @@ from skerry.saving import load_folder, save_folder
 from skerry.settings import Settings
 from skerry.storage.schema import declared_bounds
 from skerry.storage.workspace import Workspace
+from skerry.tasks.calibrate import local_compute
 from skerry.tasks.progress import bar
 from skerry.tasks.split import fix_split, rows_of
 
@@ -49,7 +50,7 @@ def plan(workspace: Workspace) -> Planned:
     save_folder(folder / "plan", made)
     save_folder(folder / "notes", {"profiles": profiles, "n_train": len(rows), **chosen})
     with bar("Trying settings"):
-        return Planned(folder, tuple(fitting.choose_members(made, Compute.choose(settings.device, settings.threads))))
+        return Planned(folder, tuple(fitting.choose_members(made, local_compute(workspace))))
 
 
 def train_group(folder: Path, members: Sequence[Member], settings: Settings) -> Path:
