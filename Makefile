@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint wheel
+.PHONY: demo test quick lint wheel
 
 demo: .venv/ready
 	$(BIN)/skerry demo --workspace skerry-demo
 
 test: .venv/ready
 	$(BIN)/pytest -n 2 --dist loadfile
+
+quick: .venv/ready
+	$(BIN)/pytest -n 2 --dist loadfile -m "not slow"
 
 lint: .venv/ready
 	$(BIN)/ruff check .

@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from skerry.model.alarms import Cusums, tolerated
-from skerry.model.calibration import exact, rank
+from skerry.conformal.ranks import exact, rank
+from skerry.monitoring.alarms import Cusums, tolerated
 
 LEVEL = 0.9
 

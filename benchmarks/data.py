@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from skerry.model import Floats
+from skerry.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,12 @@ import torch
 from torch import Tensor, nn
 
 from benchmarks.data import Split
-from skerry.model import Bools, Floats, fitting
-from skerry.model.head import union, width_and_mass
-from skerry.model.mixture import Mixture
-from skerry.model.network import Members, Style
-from skerry.model.training import Member, train
+from skerry.arrays import Bools, Floats
+from skerry.density.ensemble import prepare
+from skerry.density.head import union, width_and_mass
+from skerry.density.mixture import Mixture
+from skerry.density.network import Members, Style
+from skerry.density.training import Member, train
 
 LEVEL = 0.95
 Bounds = tuple[Tensor, Tensor]  # (intervals, n) each
@@ -94,9 +95,11 @@ def inside(bounds: Bounds, y: Tensor) -> Tensor:
 def systems(rows: Split) -> Iterator[tuple[str, Bools, Floats]]:
     """Each system's name, which test labels it covers, and its widths. Targets count as continuous."""
     torch.manual_seed(rows.seed)
-    plan = fitting.prepare(rows.train.X, rows.train.y, ["y"], groups=None, bounds={}, preset="default", seed=rows.seed)
-    hidden, examples = 100 if len(rows.train.y) > 30_000 else 50, replace(plan.examples, half_bins=torch.zeros(1))
-    schedule = replace(plan.schedule, steps=min(plan.schedule.steps, 3000), batch=256, rate=0.01)
+    plan, examples = prepare(
+        rows.train.X, rows.train.y, ["y"], clusters=None, bounds={}, preset="default", seed=rows.seed
+    )
+    hidden, examples = 100 if len(rows.train.y) > 30_000 else 50, replace(examples, half_bins=torch.zeros(1))
+    schedule = replace(plan.schedule, updates=min(plan.schedule.updates, 3000), batch=256, rate=0.01)
     x_cal, x = plan.encoder(rows.cal.X), plan.encoder(rows.test.X)
     y_cal, y = (plan.targets.standardise(part.y)[0].float() for part in (rows.cal, rows.test))
 
@@ -113,7 +116,7 @@ def systems(rows: Split) -> Iterator[tuple[str, Bools, Floats]]:
     mean = gaussians.mean.mean(0, keepdim=True)
     deviation = (gaussians.sigma.square() + (gaussians.mean - mean).square()).mean(0).sqrt()
     found["MVE-ens"] = mean - 1.96 * deviation, mean + 1.96 * deviation
-    found["SQR"] = sqr(examples.x.numbers, examples.y[0], (x_cal.numbers, y_cal), hidden, schedule.steps)(x.numbers)
+    found["SQR"] = sqr(examples.x.numbers, examples.y[0], (x_cal.numbers, y_cal), hidden, schedule.updates)(x.numbers)
 
     for name, bounds in found.items():
         lower, upper = union(bounds[0].detach(), bounds[1].detach())

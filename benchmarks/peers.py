@@ -11,9 +11,9 @@ from mapie.regression import ConformalizedQuantileRegressor
 from quantile_forest import RandomForestQuantileRegressor
 from sklearn.ensemble import ExtraTreesRegressor
 
-from skerry.model import Floats
-from skerry.model.calibration import conformal_quantile, exact
-from skerry.model.compute import CORES
+from skerry.arrays import Floats
+from skerry.conformal.ranks import conformal_quantile, exact
+from skerry.density.compute import CORES
 
 Rows = tuple[Floats, Floats]
 Intervals = Callable[[Floats], Floats]  # features → (n, 2)

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from benchmarks.data import split
 from skerry import DisjointRegressor
-from skerry.model.compute import Compute
-from skerry.model.drawing import plot_lines
-from skerry.model.rows import Rows
-from skerry.report.measuring import measure
+from skerry.conformal.rows import Rows
+from skerry.density.compute import Compute
+from skerry.plots.sets import plot_pieces
+from skerry.tasks.measuring import measure
 
 LEVEL = 0.9
 
@@ -33,7 +33,7 @@ def main() -> None:
         evidence = measure(model.model_, calibration, test, LEVEL, Compute.choose())
         print(f"{evidence.rows:,} test rows, {name}, as (sets, plain): {evidence.comparison}")
     titles = [f"Protein structure {k + 1}: RMSD in Å" for k in range(len(evidence.examples))]
-    plot_lines([one for (one,) in evidence.examples], titles).savefig(args.out, dpi=160)
+    plot_pieces([one for (one,) in evidence.examples], titles).savefig(args.out, dpi=160)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
-from skerry.storage.readers import ReadOptions, open_table
+from skerry.sources.readers import ReadOptions, open_table
 
 DUCKDB_READERS = {"csv": "read_csv", "parquet": "read_parquet", "json": "read_json"}
 

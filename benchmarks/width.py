@@ -14,8 +14,8 @@ import numpy as np
 
 from benchmarks.data import Split, load, numeric, split
 from benchmarks.peers import PEERS
-from skerry.model import Bools, Floats
-from skerry.model.targets import Target
+from skerry.arrays import Bools, Floats
+from skerry.density.targets import Target
 
 # The coverage that the paper reports for DDD-ens. Its 1.00 on naval is asked for as 0.995.
 PAPER_LEVELS = {
@@ -65,7 +65,7 @@ def run_peer(system: str, rows: Split, level: float) -> Iterator[Result]:
 
 def run_skerry(system: str, rows: Split, levels: list[float]) -> Iterator[Result]:
     from skerry import DisjointRegressor
-    from skerry.model.metrics import worst_fifth
+    from skerry.conformal.metrics import worst_fifth
 
     start = time.perf_counter()
     model = DisjointRegressor(level=levels[0], random_state=rows.seed, **SKERRY[system])

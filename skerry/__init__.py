@@ -4,17 +4,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from skerry.errors import Refusal
+from skerry.version import __version__
 
 if TYPE_CHECKING:
-    from skerry.estimator import BetaOptim, DisjointRegressor
-    from skerry.model.sets import PredictionSets
+    from skerry.estimator.beta_optim import BetaOptim
+    from skerry.estimator.regressor import DisjointRegressor
+    from skerry.estimator.sets import PredictionSets
+    from skerry.workspace import Workspace
 
-__version__ = "0.1.0"
-__all__ = ["BetaOptim", "DisjointRegressor", "PredictionSets", "Refusal"]
+__all__ = ["BetaOptim", "DisjointRegressor", "PredictionSets", "Refusal", "Workspace", "__version__"]
+
+_HOMES = {
+    "BetaOptim": "skerry.estimator.beta_optim",
+    "DisjointRegressor": "skerry.estimator.regressor",
+    "PredictionSets": "skerry.estimator.sets",
+    "Workspace": "skerry.workspace",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that quick commands do not wait for torch.
-    if name in __all__:
-        return getattr(import_module("skerry.estimator"), name)
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
     raise AttributeError(f"module 'skerry' has no attribute {name!r}")

@@ -78,8 +78,13 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
     cooldown_days: float = _setting(5, "The least time between two automatic retrainings.", ge=0)
 
     device: str = _setting("auto", "auto uses a GPU when there is one; or cpu, cuda, cuda:N.")
-    threads: int | None = _setting(None, "Cores for each training or scoring task: all, or 1 on a cluster.", 4, ge=1)
+    threads: int | None = _setting(None, "Cores to train and score on: all, or 1 for each task on a cluster.", 4, ge=1)
     cluster: str | None = _setting(None, "A Dask scheduler to train and score on.", "tcp://127.0.0.1:8786")
+
+    @property
+    def promised(self) -> str:
+        """The scope of `coverage` that the level is about."""
+        return "target" if self.calibration == "marginal" else "joint"
 
 
 def check(values: Mapping[str, object], where: str) -> Settings:

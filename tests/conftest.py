@@ -26,14 +26,26 @@ from skerry.cli import main  # noqa: E402
 from tests.samples import shop  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "prefect_server" in item.fixturenames:
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def prefect_server():
+    from prefect.context import refresh_global_settings_context
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
     from prefect.server.api.server import SubprocessASGIServer
 
     server = SubprocessASGIServer()
     server.start(timeout=180)
     with mock.patch.dict(os.environ, PREFECT_API_URL=server.api_url):
+        refresh_global_settings_context()  # Prefect read the environment at its import
         yield server.api_url
+    APILogWorker.drain_all(timeout=10)
+    EventsWorker.drain_all(timeout=10)
     server.stop()
 
 

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import contextmanager, suppress
 
@@ -43,7 +44,12 @@ def python(*arguments, stdout=subprocess.PIPE, **settings):
     """Python as a user would start it, with none of this process's Prefect or telemetry settings."""
     plain = {name: value for name, value in os.environ.items() if not name.startswith(("PREFECT_", "DO_NOT_TRACK"))}
     command = [sys.executable, *map(str, arguments)]
-    with psutil.Popen(command, env=plain | settings, stdout=stdout, text=True, start_new_session=True) as process:
+    with (
+        tempfile.TemporaryDirectory() as home,  # with no profile of the developer's
+        psutil.Popen(
+            command, env=plain | {"PREFECT_HOME": home} | settings, stdout=stdout, text=True, start_new_session=True
+        ) as process,
+    ):
         try:
             yield process
         finally:

@@ -1,9 +1,11 @@
 """Generated tables, and a short way to query a workspace."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 
-from skerry.storage.layout import Layout
+from skerry import Workspace
 
 TARGETS = ["sales", "returns"]
 
@@ -25,5 +27,12 @@ def two_modes(n, seed=0):
 
 
 def query(workspace, text):
-    with Layout(workspace).views(text) as db:
-        return db.sql(text).df()
+    return Workspace(workspace).sql(text)
+
+
+def published(workspace):
+    """Every row of every published file, by table."""
+    folders = (folder for folder in (Path(workspace) / "tables").iterdir())
+    return {
+        folder.name: query(workspace, f"FROM files_of('{folder.name}') ORDER BY ALL").to_csv() for folder in folders
+    }

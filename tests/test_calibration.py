@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 
 from skerry import BetaOptim, Refusal
-from skerry.model.calibration import Calibration, Tails, conformal_quantile, exact, needed, rank
+from skerry.conformal.calibration import Calibration
+from skerry.conformal.ranks import conformal_quantile, exact, needed, rank
+from skerry.conformal.tails import Tails
+
+
+def calibrated(method, depths, *more):
+    return Calibration(method, Tails.fit(depths[:0]), depths, *more)
 
 
 @pytest.mark.parametrize("level", [0.5, 0.7, 0.8, 0.9, 0.95, 0.99])
@@ -32,8 +38,8 @@ def test_joint_coverage_is_between_the_level_and_one_rank_more(targets, n):
     tails = Tails.fit(rng.exponential(scales, (200, targets)))
     coverage = []
     for _ in range(300):
-        calibration = Calibration("beta-optim", tails.depth(rng.exponential(scales, (n, targets))))
-        coverage.append(np.prod(1 - np.exp(-tails.score(calibration.thresholds(0.9)[0]) / scales)))
+        calibration = calibrated("beta-optim", tails.depth(rng.exponential(scales, (n, targets))))
+        coverage.append(np.prod(1 - np.exp(-tails.score(calibration.thresholds(0.9)) / scales)))
     error = 3.5 * np.std(coverage) / math.sqrt(len(coverage))
     assert 0.9 - error <= np.mean(coverage) <= 0.9 + 1 / (n + 1) + error
 
@@ -49,21 +55,21 @@ def test_partly_labelled_rows_do_not_lower_the_threshold():
     rng = np.random.default_rng(0)
     complete, partial = rng.exponential(size=(200, 5)), rng.exponential(size=(400, 5))
     partial[:, 1:] = np.nan
-    alone, mixed = (Calibration("beta-optim", d).thresholds(0.9)[0] for d in (complete, np.vstack([complete, partial])))
+    alone, mixed = (calibrated("beta-optim", d).thresholds(0.9) for d in (complete, np.vstack([complete, partial])))
     np.testing.assert_array_equal(alone, mixed)
 
 
 def test_bonferroni_serves_where_too_few_rows_are_complete():
     depths = np.random.default_rng(0).exponential(size=(200, 2))
     depths[:100, 0] = depths[100:, 1] = np.nan
-    np.testing.assert_array_equal(*(Calibration(m, depths).thresholds(0.9)[0] for m in ("beta-optim", "bonferroni")))
+    np.testing.assert_array_equal(*(calibrated(m, depths).thresholds(0.9) for m in ("beta-optim", "bonferroni")))
 
 
 def test_thresholds_stay_nested_where_bonferroni_takes_over():
     depths = np.random.default_rng(0).exponential(size=(400, 2))
     depths[0], depths[15:200, 0], depths[200:, 1] = 9, np.nan, np.nan
-    calibration = Calibration("beta-optim", depths)
-    assert (calibration.thresholds(0.95)[0] >= calibration.thresholds(0.9)[0]).all()
+    calibration = calibrated("beta-optim", depths)
+    assert (calibration.thresholds(0.95) >= calibration.thresholds(0.9)).all()
 
 
 def test_entities_weigh_the_same_and_are_what_is_counted():
@@ -71,19 +77,19 @@ def test_entities_weigh_the_same_and_are_what_is_counted():
     scores = np.r_[np.zeros(1000), np.arange(1.0, 20)]
     assert conformal_quantile(scores, Fraction(9, 10), groups) == 18
     with pytest.raises(Refusal, match=r"at least 99 labelled calibration entities, and there are 20"):
-        Calibration("beta-optim", scores[:, None], groups).thresholds(0.99)
+        calibrated("beta-optim", scores[:, None], groups).thresholds(0.99)
 
 
 def test_segments_get_their_own_thresholds_and_stay_nested():
     rng = np.random.default_rng(0)
     segments = np.repeat([0, 1, 2], [500, 30, 4])
     depths = rng.exponential(np.array([1, 5, 5])[segments])[:, None]
-    calibration = Calibration("beta-optim", depths, None, segments, ("a", "b", "c"))
-    at_90, pooled = calibration.thresholds(0.9)
+    calibration = calibrated("beta-optim", depths, None, segments, ("a", "b", "c"))
+    at_90, pooled = calibration.thresholds(0.9), calibration.cuts([0.9], [*"abc", "new"], 4)[0].pooled
     assert at_90[1] > 2 * at_90[0] and at_90[2] == at_90[3]
     assert pooled.tolist() == [False, False, True, True]
-    assert calibration.lines(["B ", "new", "a"], 3).tolist() == [1, 3, 0]
-    assert (np.diff([calibration.thresholds(level)[0] for level in (0.5, 0.9, 0.96, 0.97, 0.99)], axis=0) >= 0).all()
+    assert calibration.segment_of(["B ", "new", "a"], 3).tolist() == [1, 3, 0]
+    assert (np.diff([calibration.thresholds(level) for level in (0.5, 0.9, 0.96, 0.97, 0.99)], axis=0) >= 0).all()
 
 
 def correlated(n, rng):

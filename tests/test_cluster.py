@@ -4,7 +4,7 @@ import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import dask
 import pandas as pd
@@ -13,16 +13,18 @@ from distributed import Client
 
 from skerry import settings
 from skerry.flows import cluster
-from skerry.tasks import score
+from skerry.storage import batches
 from tests.processes import DEADLINE, alive, free_port, listening, python, until
 from tests.samples import TARGETS, query, shop
+
+pytestmark = pytest.mark.slow
 
 LOCAL = ["--host", "127.0.0.1", "--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def dask_cluster(tmp_path_factory):
-    """A client, the scheduler's process and the workers'. The tests use them up, in order."""
+    """A client, the scheduler's process and the workers'. Each test has its own, as most use them up."""
     home, port = str(tmp_path_factory.mktemp("dask")), free_port()
     address = f"tcp://127.0.0.1:{port}"
     scheduler = ["distributed.cli.dask_scheduler", "--port", port]
@@ -40,8 +42,8 @@ def dask_cluster(tmp_path_factory):
 @pytest.fixture
 def records(tmp_path, monkeypatch):
     """A file of eight shards."""
-    monkeypatch.setattr(score, "CHUNK_CELLS", 1)
-    monkeypatch.setattr(score, "CHUNKS_A_SHARD", 1)
+    monkeypatch.setattr(batches, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(batches, "CHUNKS_A_SHARD", 1)
     shop(5000, 8000).drop(columns=TARGETS).to_csv(tmp_path / "new.csv", index=False)
     return tmp_path / "new.csv"
 
@@ -90,26 +92,27 @@ def test_the_cluster_trains_and_scores_as_one_machine_does(dask_cluster, cli, wo
 def kill_when_busy(client, worker):
     """Frozen, a worker cannot finish what it is given, so the kill is sure to take a task with it."""
     address = next(address for address, pid in client.run(os.getpid).items() if pid == worker.pid)
-    submit = cluster.Cluster.each
+    joined = cluster.joined
 
     def kill():
         until(lambda: client.processing()[address], "a task for the worker")
         worker.kill()
 
-    def each(self, step, calls):
-        worker.suspend()
-        with ThreadPoolExecutor(1) as pool:
+    @contextmanager
+    def joined_and_killed(*arguments):
+        with joined(*arguments) as workers, ThreadPoolExecutor(1) as pool:
+            worker.suspend()
             killed = pool.submit(kill)
-            yield from submit(self, step, calls)
+            yield workers
             killed.result()
 
-    return each
+    return joined_and_killed
 
 
 def test_killing_a_worker_loses_nothing(dask_cluster, cli, workspace, records, local, monkeypatch):
     client, _, (worker, _) = dask_cluster
     use(client.scheduler.address, workspace)
-    monkeypatch.setattr(cluster.Cluster, "each", kill_when_busy(client, worker))
+    monkeypatch.setattr(cluster, "joined", kill_when_busy(client, worker))
     cli("score", records)
     assert not alive(worker)
     assert_same_answers(workspace, local, 1e-6)
@@ -117,12 +120,11 @@ def test_killing_a_worker_loses_nothing(dask_cluster, cli, workspace, records, l
 
 def test_losing_every_worker_fails_plainly(dask_cluster, cli, workspace, records, monkeypatch):
     client, _, (first, last) = dask_cluster
-    if alive(first):
-        first.kill()
+    first.kill()
     until(lambda: len(client.nthreads()) == 1, "one worker")
     use(client.scheduler.address, workspace)
     monkeypatch.setattr(cluster, "PATIENCE", 1)
-    monkeypatch.setattr(cluster.Cluster, "each", kill_when_busy(client, last))
+    monkeypatch.setattr(cluster, "joined", kill_when_busy(client, last))
     assert "lost its scheduler or workers" in cli("score", records, status=1).err
     assert query(workspace, "FROM intervals").empty
 

@@ -81,7 +81,8 @@ def test_the_steps_one_at_a_time_and_rolling_back(cli):
     cli("train"), cli("calibrate"), cli("promote", "1"), cli("calibrate")
     assert query(WS, "FROM models")["status"].tolist() == ["champion", "retired", "candidate"]
     assert "Scored 20 records with version 1" in cli("score").out
-    assert query(WS, "SELECT avg(width) w FROM predictions GROUP BY level ORDER BY level")["w"].is_monotonic_increasing
+    at_50, at_90 = query(WS, "SELECT avg(width) w FROM predictions GROUP BY level ORDER BY level")["w"]
+    assert at_90 > 1.5 * at_50
     assert "version 1 (pinned)" in cli("status").out and "champion, pinned" in cli("models").out
     cli("promote", "--unpin"), cli("calibrate")
     assert query(WS, "FROM models")["status"].tolist()[-1] == "champion"

@@ -3,15 +3,17 @@
 import re
 import shlex
 import subprocess
+import tarfile
 from pathlib import Path
 
 import pytest
 import typer.main
 
 from skerry.cli import app
-from skerry.model import presets
+from skerry.density import presets
 from skerry.settings import Settings, parse, template
 from skerry.storage.layout import Layout
+from skerry.storage.published import views
 from tests.samples import shop
 
 ROOT = Path(__file__).parent.parent
@@ -22,10 +24,25 @@ def text(page):
     return (ROOT / page).read_text("utf-8")
 
 
+def blocks(manual):
+    return re.findall(r"^```(python|sql|sh)\n(.*?)^```", manual, flags=re.S | re.M)
+
+
+def editions(page):
+    """Run a test on a page as it is, and as each release had it wherever its code was not the same."""
+    found = {"present": blocks(text(page))}
+    for path in sorted((ROOT / "tests/formats").glob("*.tar.gz")):
+        with tarfile.open(path) as archive:
+            released = blocks(archive.extractfile(f"./manual/{page}").read().decode())
+        if released not in found.values():
+            found[path.name] = released
+    return pytest.mark.parametrize("page", found.values(), ids=found)
+
+
 def follow(page, cli):
     """Run a page's blocks in order, and return what they printed and defined."""
     names, printed = {}, []
-    for language, code in re.findall(r"^```(\w+)\n(.*?)^```", text(page), flags=re.S | re.M):
+    for language, code in page:
         if language == "python":
             exec(code, names)
         elif language == "sql":
@@ -40,30 +57,34 @@ def follow(page, cli):
     return "\n".join(printed), names
 
 
-def test_the_readme(cli, monkeypatch):
+@editions("README.md")
+def test_the_readme(page, cli, monkeypatch):
     monkeypatch.setitem(presets.RECIPES, "default", presets.RECIPES["fast"])
     shop(0, 300).rename(columns={"sales": "revenue"}).to_csv("sales.csv", index=False)
     shop(300, 9).drop(columns="sales").to_csv("new.csv", index=False)
-    printed, names = follow("README.md", cli)
+    printed, names = follow(page, cli)
     assert "Scored 9 records" in printed and len(names["sets"]) == 300
 
 
-def test_the_tutorial(cli):
-    printed, _ = follow("docs/tutorial.md", cli)
+@editions("docs/tutorial.md")
+def test_the_tutorial(page, cli):
+    printed, _ = follow(page, cli)
     assert "Judged 100 outcomes" in printed and re.search(r"2000 +hours +0.9 +false", printed)
 
 
-def test_the_python_page(cli):
-    _, names = follow("docs/python.md", cli)
+@editions("docs/python.md")
+def test_the_python_page(page, cli):
+    _, names = follow(page, cli)
     assert all(names[sets].contains(names["y"][1500:]).all(1).mean() > 0.85 for sets in ("sets", "plain"))
 
 
-def test_the_demo_and_the_page_on_its_tables(cli):
+@editions("docs/tables.md")
+def test_the_demo_and_the_page_on_its_tables(page, cli):
     out = cli("demo").out
     assert "6,000 rows read = 6,000 stored + 0 quarantined + 0 exact repeats" in out and "skerry sql" in out
-    printed, names = follow("docs/tables.md", cli)
+    printed, names = follow(page, cli)
     assert "D05501" in printed and len(names["likeliest"]) == 1000 and len(names["intervals"]) > 1900
-    with Layout("skerry-workspace").views() as db:
+    with views(Layout("skerry-workspace")) as db:
         ((low, high),) = db.sql(
             "SELECT picp_low, picp_high FROM coverage WHERE scope = 'joint' AND mpiw IS NULL"
         ).fetchall()
@@ -71,6 +92,11 @@ def test_the_demo_and_the_page_on_its_tables(cli):
         for table in (path.name for path in Path("skerry-workspace/tables").iterdir()):
             for name in {table, *db.sql("FROM files_of(?)", params=[table]).columns} - {"delivery"}:
                 assert f"`{name}`" in text("docs/tables.md")
+
+
+def test_the_page_on_the_pipeline_from_python(cli):
+    _, names = follow(blocks(text("docs/workspace.md")), cli)
+    assert len(names["outcomes"]) == 200 and names["verdict"] == "kept"
 
 
 def test_every_command_option_and_setting_is_documented():

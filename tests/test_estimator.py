@@ -14,15 +14,15 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skerry import DisjointRegressor, Refusal
-from skerry.model import fitting, head, presets, splits
+from skerry.density import ensemble, head, presets, splits
 
 
 @pytest.fixture(autouse=True)
 def brief_training(monkeypatch):
     """These tests are about what goes in and comes out, which a few steps of training show."""
-    monkeypatch.setattr(head, "STEPS", 10)
-    monkeypatch.setattr(presets, "MIN_STEPS", 40)
-    monkeypatch.setitem(presets.RECIPES, "fast", replace(presets.RECIPES["fast"], steps=200))
+    monkeypatch.setattr(head, "UPDATES", 10)
+    monkeypatch.setattr(presets, "MIN_UPDATES", 40)
+    monkeypatch.setitem(presets.RECIPES, "fast", replace(presets.RECIPES["fast"], updates=200))
 
 
 def fast(**params):
@@ -116,12 +116,12 @@ def test_columns_are_matched_by_name():
         model.predict_sets(frame.assign(a="oops"))
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (1e-6, 0), (1, 1e9)])
+@pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (2**-20, 0), (1, 1e9)])
 def test_sets_move_with_the_target(scale, shift, monkeypatch):
     monkeypatch.undo()
     X, y = line()
-    y = y.round(2)  # so that a million times it is whole
-    plain, moved = (fast().fit(X, labels).predict_sets(X) for labels in (y, (y * scale + shift).round(9)))
+    y = (64 * y).round() / 64  # so that a million times it is whole, and each move is exact
+    plain, moved = (fast().fit(X, labels).predict_sets(X) for labels in (y, y * scale + shift))
     np.testing.assert_allclose((np.array(moved.hull()) - shift) / scale, plain.hull(), atol=0.02)
 
 
@@ -154,7 +154,7 @@ def test_missing_and_infinite_labels_are_gaps():
 
 
 def test_awkward_columns(monkeypatch):
-    monkeypatch.setattr(presets, "MIN_STEPS", 200)
+    monkeypatch.setattr(presets, "MIN_UPDATES", 200)
     rng, n = np.random.default_rng(0), 600
     X = pd.DataFrame(
         {
@@ -205,14 +205,17 @@ def test_the_level_holds_within_segments_that_the_model_cannot_see():
 def test_conformalize_restores_the_level_without_retraining():
     X, y = line(3000)
     model = fast().fit(X[:1000], y[:1000])
-    members, moved = model.model_.predictor.members, y + 1
+    members, moved = model.model_.predictor.density.members, y + 1
     assert model.predict_sets(X[2000:]).contains(moved[2000:]).mean() < 0.5
     model.conformalize(X[1000:2000], moved[1000:2000])
     assert model.predict_sets(X[2000:]).contains(moved[2000:]).mean() == pytest.approx(0.9, abs=0.04)
-    assert model.model_.predictor.members is members
+    assert model.model_.predictor.density.members is members
 
 
 def test_the_trial_picks_a_sharp_style_for_a_noise_free_table():
     X = pd.DataFrame({"x": np.linspace(-1, 1, 1000)})
-    plan = fitting.prepare(X, np.sin(40 * X.to_numpy()), ["y"], groups=None, bounds={}, preset="default", seed=0)
-    assert {m.style for m in fitting.choose_members(plan, fast()._compute())} <= {presets.SHARP, presets.ROUGH}
+    made = ensemble.prepare(X, np.sin(40 * X.to_numpy()), ["y"], clusters=None, bounds={}, preset="default", seed=0)
+    assert {m.style for group in ensemble.choose_groups(*made, fast()._compute()) for m in group} <= {
+        presets.SHARP,
+        presets.ROUGH,
+    }

@@ -1,30 +1,122 @@
-"""What each format version has saved still opens, and gives the answers that it gave."""
+"""What each release has saved still opens, whole, and gives the answers that it gave.
 
+`formats/format-1.tar.gz` was written by the release of format 1, and holds:
+
+    skerry-workspace/   five nights with late, partial and corrected labels, a retraining, and a batch that waits
+    next-night/         that release's tables after the night that `fill_inbox` brings
+    model/              a library model with every kind of column and target, with its sets for model-X.parquet
+    manual/             the pages whose code `test_docs.py` runs
+"""
+
+import json
+import signal
 import tarfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from skerry import DisjointRegressor
+from skerry import DisjointRegressor, Workspace
 from skerry.storage.layout import FORMAT
-from tests.samples import TARGETS, query, shop
+from skerry.storage.store import opened
+from tests.commands import Command
+from tests.samples import TARGETS, published, query, shop
 
 WS = Path("skerry-workspace")
+NIGHT = ["nightly", "--as-of", "2027-01-19T23:00"]
+BOUNDS = ["lower", "upper", "probability"]
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT + 1))
-def test_a_saved_workspace_and_its_model_go_on_working(cli, version):
-    """Each was trained on `shop(0, 300)`, and has scored `shop(300, 20)`."""
-    with tarfile.open(Path(__file__).parent / f"formats/workspace-{version}.tar.gz") as archive:
+@pytest.fixture(autouse=True)
+def released(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with tarfile.open(Path(__file__).parent / "formats/format-1.tar.gz") as archive:
         archive.extractall(filter="data")
-    scored, columns = shop(300, 20), ["lower", "upper", "probability"]
-    again = DisjointRegressor.load(WS / "models/v0001").predict_sets(scored, segments=scored["region"]).to_pandas()
-    np.testing.assert_allclose(again[columns], query(WS, "FROM intervals")[columns], rtol=1e-3, atol=1e-3)
 
-    shop(0, 300).to_csv(WS / "inbox/again.csv", index=False)
-    scored[["order", *TARGETS]].to_csv(WS / "inbox/labels.csv", index=False)
-    out = cli("nightly", "--as-of", query(WS, "FROM batches")["scored_at"][0].isoformat()).out
-    assert "stored already" in out and "Judged 40 outcomes" in out
-    assert "Version 2 is the champion" in cli("calibrate").out
-    assert query(WS, "FROM models")["n_calibration"].tolist() == [55, 59]  # the split's hash has not moved
+
+def saved_format():
+    return json.loads((WS / "workspace.json").read_text())["format"]
+
+
+def fill_inbox():
+    shop(1000, 60, 1)[:5][["order", *TARGETS]].assign(sales=8.5).to_csv(WS / "inbox/corrected.csv", index=False)
+    shop(4000, 30, 1).drop(columns=TARGETS).to_csv(WS / "inbox/d.csv", index=False)
+    shop(3000, 60, 1)[["order", *TARGETS]].to_csv(WS / "inbox/labels.csv", index=False)
+
+
+def assert_the_night_is_the_releases(tables):
+    """But for the numbers of its steps, which the upgrade has moved on by one."""
+    for table in tables:
+        text = f"SELECT COLUMNS(lambda c: c NOT IN ('seq', 'batch_id')) FROM files_of('{table}') ORDER BY ALL"
+        found, wanted = query(WS, text), query("next-night", text)
+        pd.testing.assert_frame_equal(found, wanted, rtol=1e-3, atol=1e-3)
+
+
+def test_a_library_model_gives_the_same_sets_and_can_be_saved_again():
+    X, wanted = pd.read_parquet("model-X.parquet"), pd.read_parquet("model-sets.parquet")
+    model = DisjointRegressor.load("model")
+    assert (model.level, model.bounds, model.random_state) == (0.8, {"sales": (0, None)}, 3)
+    model.save("again")
+    for loaded in (model, DisjointRegressor.load("again")):
+        pd.testing.assert_frame_equal(loaded.predict_sets(X).to_pandas(), wanted, rtol=1e-3, atol=1e-3)
+
+
+def test_a_workspaces_model_gives_the_sets_that_it_published():
+    rows = shop(1000, 60, 1)
+    sets = DisjointRegressor.load(WS / "models/v0001").predict_sets(rows, segments=rows["region"]).to_pandas()
+    first = "FROM intervals WHERE level = 0.9 AND batch_id = (SELECT min(batch_id) FROM batches)"
+    first += " ORDER BY record_id, target DESC, piece"
+    np.testing.assert_allclose(sets[BOUNDS], query(WS, first)[BOUNDS], rtol=1e-3, atol=1e-3)
+
+
+def test_reading_works_before_and_after_the_upgrade_which_changes_no_row():
+    def read():
+        workspace = Workspace(WS)
+        page = workspace.report(rebuild=True).read_text().partition("<main>")[2]
+        return workspace.status(), workspace.sql("FROM manifest ORDER BY ALL").to_csv(), page
+
+    tables, before = published(WS), read()
+    assert saved_format() == 1 and before[0].live and len(query(WS, "SHOW TABLES")) > 10
+    with opened(WS) as store:
+        assert store.state.levels == (0.9, 0.5) and len(store.state.tracker) == 8
+        last = store.ledger.last()
+    assert saved_format() == FORMAT and "manifest" in (WS / "views.sql").read_text()
+    assert read() == before and tables.items() <= published(WS).items()
+    with opened(WS) as store:
+        assert store.ledger.last() == last  # and nothing more is due
+
+
+def test_the_workspace_takes_a_new_night_and_a_new_training(cli):
+    fill_inbox()
+    cli(*NIGHT)
+    assert_the_night_is_the_releases(path.name for path in Path("next-night/tables").iterdir())
+    assert "410 training, 102 calibration and 68 test records" in cli("train").out  # as the release split them
+    assert "Version 4 is the champion" in cli("calibrate").out
+    shop(0, 400).to_csv("history.csv", index=False)
+    assert "stored already" in cli("ingest", "history.csv").out
+
+
+UPGRADE = [
+    r"mkdir .*pending/\d+/tables/files",  # the store is migrated, uncommitted
+    r"open .*pending/\d+/workspace\.json",
+    r"open .*pending/\d+/tables/manifest$",  # just before the commit
+    r"rename .*workspace/views\.sql",  # just after it
+    r"rename .*workspace/workspace\.json",
+    r"rename .*workspace/tables/manifest/",
+    r"rename .*workspace/tables/batches/",
+]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("moments", [*([one] for one in UPGRADE), UPGRADE], ids=[*map(str, range(len(UPGRADE))), "all"])
+def test_a_killed_upgrade_happens_whole_or_not_at_all(moments):
+    fill_inbox()
+    tables, status = published(WS), Workspace(WS).status()
+    for moment in moments:
+        Command(WS.resolve(), *NIGHT, kill_at=moment).ends(-signal.SIGKILL)
+        assert Workspace(WS).status() == status
+        assert all(query(WS, f"FROM files_of('{name}') ORDER BY ALL").to_csv() == tables[name] for name in tables)
+    Command(WS.resolve(), *NIGHT).ends()
+    assert saved_format() == FORMAT
+    assert_the_night_is_the_releases(["intervals", "outcomes", "coverage", "drift", "batches"])

@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from skerry.model.head import fit_head, union, width_and_mass
-from skerry.model.mixture import Mixture
+from skerry.density.head import fit_head, union, width_and_mass
+from skerry.density.mixture import Mixture
 
 
 def ensembles(cells, seed):

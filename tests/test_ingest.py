@@ -1,6 +1,8 @@
 """What is stored from a file, what is quarantined, and what is refused."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,12 +11,15 @@ import pandas as pd
 import pytest
 
 from skerry import Refusal
+from skerry.sources.describing import describe
 from skerry.storage.creation import prepared
+from skerry.storage.layout import Layout
+from skerry.storage.store import opened
 from skerry.tasks.ingest import ingest
-from skerry.tasks.read import read
-from skerry.tasks.split import rows_of
-from skerry.tasks.train import split
+from skerry.tasks.split import split
+from skerry.tasks.store import store_file
 from skerry.tasks.validate import validate
+from tests.processes import until
 from tests.samples import TARGETS, query, shop
 
 WS = Path("workspace")
@@ -29,18 +34,18 @@ def in_a_folder(tmp_path, monkeypatch):
 def store(content, mode=None, name="file.csv", **options):
     path = Path(name)
     path.write_text(content if isinstance(content, str) else content.to_csv(index=False))
-    with prepared(WS, path, options) as workspace:
-        return ingest(workspace, validate(workspace, read(workspace, path, advise=True)), NOW, mode)
+    with prepared(Layout(WS), options, lambda chosen: describe(path, chosen)) as made:
+        return store_file(made, validate(made, ingest(made, path, advise=True)), NOW, mode)
 
 
-def roles():
-    with prepared(WS, Path(), {}) as workspace:
-        split(workspace, NOW)
-        return rows_of(workspace, "train", "calibration", "test")
+def roles(**when):
+    with opened(WS) as stored:
+        split(stored, NOW)
+        return [stored.labelled.rows(role, **when) for role in ("train", "calibration", "test")]
 
 
-def labels():
-    return np.vstack([rows.y for rows in roles()])
+def labels(**when):
+    return np.vstack([rows.y for rows in roles(**when)])
 
 
 def test_every_row_is_stored_quarantined_or_an_exact_repeat():
@@ -184,3 +189,41 @@ def test_a_renamed_target_and_a_column_that_fills_with_text_are_noted():
 def test_labels_alone_are_taken_where_time_is_the_only_feature():
     store("id,t,y\na,2026-01-01,\nb,2026-01-02,\n", target="y", id="id", time="t")
     assert store("id,y\na,1\n").labels == 1
+
+
+def test_the_store_says_what_was_known_at_any_step():
+    rows = shop(0, 100)
+    first = store(rows.assign(sales=1, returns=np.nan), target=TARGETS, id="order").seq
+    second = store(rows[["order", *TARGETS]].assign(sales=2, returns=5)).seq
+    third = store(rows.assign(sales=1, returns=5, price=7.5)).seq
+    for step, wanted in {first: [1, np.nan], second: [2, 5], third: [1, 5]}.items():
+        np.testing.assert_array_equal(labels(as_of=step), [wanted] * 100)
+        assert all((part.table["price"] == 7.5).all() == (step == third) for part in roles(as_of=step))
+
+
+def test_the_manifest_lists_each_file_of_the_tables_that_grow():
+    first = store(shop(0, 50), target=TARGETS, id="order").seq
+    second = store(shop(50, 50)).seq
+    manifest = query(WS, "FROM manifest")
+    assert set(manifest["path"]) == {str(path.relative_to(WS / "tables")) for path in WS.glob("tables/*/0*.parquet")}
+    assert manifest.query("table_name == 'records'")["last_seq"].tolist() == [0, first, second]
+
+
+def test_a_second_thread_waits_for_the_lock_and_keeps_its_scratch(caplog):
+    store(shop(0, 50), target=TARGETS, id="order")
+    first_left, order = threading.Event(), []
+
+    def second():
+        with opened(WS) as own:
+            order.append("second")
+            scratch = own.new_scratch()
+            assert first_left.wait(60)
+            return scratch.exists()
+
+    with ThreadPoolExecutor(1) as pool:
+        with opened(WS), opened(WS):
+            kept = pool.submit(second)
+            until(lambda: order or "Waiting for another run" in caplog.text, "the second thread")
+            order.append("first")
+        first_left.set()
+        assert kept.result() and order == ["first", "second"]

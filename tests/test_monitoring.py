@@ -5,9 +5,10 @@ import pandas as pd
 import pytest
 
 from benchmarks.alarms import first_alarm
-from skerry.model.alarms import Profile
-from skerry.model.features import Feature
-from skerry.model.tracking import Tracker
+from skerry.density.features import Feature
+from skerry.monitoring.drift import Profile
+from skerry.monitoring.retraining import Policy, Signal, Situation, decide
+from skerry.monitoring.tracking import Tracker
 
 
 @pytest.mark.parametrize("labels", [24, 10_000])
@@ -52,3 +53,38 @@ def test_each_segment_is_tracked_to_the_level():
         misses.append((rng.exponential([[1], [5]], (2, 10)) > thresholds).sum(1))
         tracker = tracker.after(0.9, misses[-1], np.array([10, 10]), ["calm", "wild"])
     np.testing.assert_allclose(np.mean(misses, axis=0) / 10, 0.1, atol=0.015)
+
+
+COVERAGE, PRICE = Signal("coverage", 1.2, 1, True), Signal("feature:price", 0.5, 0.3, True)
+
+
+@pytest.mark.parametrize(
+    ("signals", "situation", "actions", "reason"),
+    [
+        ([], {}, {}, None),
+        ([COVERAGE], {}, {"coverage": "retrain", "age": "none"}, "coverage"),
+        ([COVERAGE], {"pinned": True}, {"coverage": "pinned", "age": "none"}, None),
+        ([COVERAGE], {"new_labels": False}, {"coverage": "no new labels", "age": "none"}, None),
+        ([COVERAGE], {"attempt_days": 4}, {"coverage": "cooldown", "age": "none"}, None),
+        ([], {"champion_days": 13.9, "attempt_days": 13.9}, {"age": "retrain"}, "age"),
+        ([], {"champion_days": 20}, {"age": "cooldown"}, None),
+        ([PRICE], {"answered": {PRICE.signal}}, {PRICE.signal: "already retrained", "age": "none"}, None),
+        ([], {"overdue": "coverage"}, {}, "coverage"),
+        ([], {"overdue": "coverage", "pinned": True}, {}, None),
+    ],
+)
+def test_the_retraining_policy(signals, situation, actions, reason):
+    usual = {"champion_days": 6, "attempt_days": 6, "pinned": False, "new_labels": True}
+    decision = decide(signals, Situation(**usual | situation), Policy(retrain_days=14, cooldown_days=5))
+    assert {signal.signal: signal.action for signal in decision.signals} == actions
+    assert decision.reason == reason
+
+
+def test_a_feature_may_cause_another_retraining_once_it_has_come_back():
+    def night(signal, answered):
+        return decide([signal], Situation(6, 6, False, True, answered), Policy(14, 5))
+
+    first = night(PRICE, frozenset())
+    assert first.reason == PRICE.signal and night(PRICE, first.answered).reason is None
+    calm = night(Signal(PRICE.signal, 0.1, 0.3, False), first.answered)
+    assert night(PRICE, calm.answered).reason == PRICE.signal

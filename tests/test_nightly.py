@@ -7,7 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.samples import TARGETS, query, shop
+from skerry import Workspace, settings
+from skerry.storage.store import opened
+from tests.samples import TARGETS, published, query, shop
 
 WS = Path("skerry-workspace")
 
@@ -20,6 +22,12 @@ def night(cli, workspace):
         return cli("nightly", "--as-of", (datetime.now(UTC) + timedelta(days=day)).isoformat()).out
 
     return run
+
+
+def known(workspace):
+    """Every published row, and all that the next night starts from but its step's number."""
+    with opened(workspace) as store:
+        return published(workspace), store.state.model_dump(exclude={"monitored"})
 
 
 def records(rows):
@@ -68,9 +76,9 @@ def test_a_bad_file_is_set_aside_and_a_repeated_night_changes_nothing(cli, night
     assert "price" in (workspace / "inbox/refused/b.csv.reason.txt").read_text()
     assert "Refused    1" in cli("status").out and (workspace / "inbox" / "still-copying.csv.part").exists()
     night(2, labels=shop(5000, 300)[["order", *TARGETS]])
-    before = sorted((workspace / "tables").rglob("*"))
+    before = known(workspace)
     night(2, labels=shop(5000, 300)[["order", *TARGETS]])
-    assert sorted((workspace / "tables").rglob("*")) == before
+    assert known(workspace) == before
     assert len(list(workspace.glob("inbox/done/*/*"))) == 4
 
 
@@ -96,11 +104,8 @@ def test_drift_widens_the_sets_raises_the_alarm_and_a_better_model_takes_over(ni
 
 
 def test_a_worse_challenger_is_rejected_and_a_pinned_champion_is_left_alone(cli, night, workspace):
-    from skerry.storage.workspace import Workspace
-    from skerry.tasks import split
-
-    with Workspace(workspace).locked() as opened:
-        (training,) = split.rows_of(opened, "train")
+    with opened(workspace) as store:
+        training = store.labelled.rows("train")
     rows = shop(0, 1500)
     spoiled = rows[rows["sales"].isin(training.y[:, 0])].assign(sales=lambda t: t["sales"].to_numpy()[::-1] * 3)
     cli("promote", "1")
@@ -151,3 +156,33 @@ def test_a_backfill_ages_the_model_and_a_refused_retraining_spoils_no_night(cli,
     shop(5000, 20)[["order", "returns"]].to_csv(workspace / "inbox/labels.csv", index=False)
     done = cli("nightly", "--as-of", (datetime.now(UTC) - timedelta(days=380)).isoformat(), status=2)
     assert "Alarm on age" in done.out and "Report" in done.out and "outside its declared bounds" in done.err
+
+
+def configure(workspace, **changes):
+    toml = workspace / "skerry.toml"
+    toml.write_text(settings.edited(toml.read_text(), changes))
+
+
+def test_without_tracking_misses_move_no_threshold_and_still_raise_the_alarm(night, workspace):
+    configure(workspace, tracking=False)
+    first, second = shop(5000, 600, shift=4), shop(6000, 600, shift=4)
+    night(1, new=records(first))
+    night(2, labels=first[["order", *TARGETS]], new=records(second))
+    assert "Alarm on coverage" in night(3, labels=second[["order", *TARGETS]], new=records(shop(7000, 5)))
+    thresholds = query(WS, "SELECT threshold, untracked_threshold FROM batches").to_numpy()
+    assert thresholds.shape == (3, 2) and np.ptp(thresholds) == 0
+
+
+def test_marginal_calibration_is_tracked_and_reported_by_target(cli, night, workspace):
+    configure(workspace, calibration="marginal")
+    Workspace(workspace).ingest(shop(10_000, 15_000))  # so that the draw of calibration rows matters little
+    assert "for each target alone" in cli("calibrate").out
+    rows = shop(5000, 3000)
+    night(1, new=records(rows))
+    out = night(2, labels=rows[["order", *TARGETS]], new=records(shop(9000, 5)))
+    live = query(WS, "FROM coverage WHERE source = 'live'").groupby("scope")["picp"].min()
+    assert 0.87 < live["target"] < 0.94 and live["joint"] < 0.88 and "Alarm on coverage" not in out
+    last = query(WS, "FROM batches ORDER BY batch_id").iloc[-1]
+    assert last["threshold"] == pytest.approx(last["untracked_threshold"], rel=0.1)
+    assert "The promise is kept" in Path(cli("report").out.strip()).read_text()
+    assert Workspace(workspace).status().verdict == "kept"

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from skerry.errors import Refusal
-from skerry.storage.readers import MAX_CELL_LENGTH, MAX_COLUMNS, Column, ReadOptions, hints, open_table, text
-from skerry.storage.readers import source as source_module
+from skerry.sources.readers import MAX_CELL_LENGTH, MAX_COLUMNS, ReadOptions, hints, open_table, text
+from skerry.sources.readers import source as source_module
+from skerry.storage.schema import Column
 
 
 def utc(*parts):

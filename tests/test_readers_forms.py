@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from skerry.storage.readers import Column, ReadOptions, open_table, text
+from skerry.sources.readers import ReadOptions, open_table, text
+from skerry.storage.schema import Column
 
 KINDS = {"id": "text", "when": "time", "città": "text", "amount": "number", "n": "number", "ok": "boolean"}
 CITIES = ["Zürich", "New York", 'the "Hub"', "Washington, D.C.", "a;b", "two\nlines"]

@@ -1,20 +1,9 @@
-"""Kills, full disks, rival runs and moves.
+"""Kills, full disks, rival runs and moves."""
 
-Each command runs in a real process, forked from one that has done the imports. It calls the flows' and tasks' own
-functions, without Prefect's bookkeeping round them, and trains for a moment only.
-"""
-
-import io
 import json
-import multiprocessing
-import os
 import re
-import resource
 import shutil
 import signal
-import sys
-from contextlib import nullcontext
-from dataclasses import replace
 from functools import partial
 
 import duckdb
@@ -22,87 +11,15 @@ import pandas as pd
 import pytest
 
 from skerry.errors import Refusal
-from skerry.storage.workspace import Workspace, state
-from tests.processes import DEADLINE
+from skerry.storage.layout import Layout
+from skerry.storage.store import opened
+from tests.commands import Command
 from tests.samples import TARGETS, query, shop
 
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["skerry.flows.pipeline", "skerry.cli", "great_expectations", "pytest"])
+pytestmark = pytest.mark.slow
+
 TABLE = ["--target", "sales", "--target", "returns", "--id", "order", "--preset", "fast"]
 NIGHTLY = ["nightly", "--as-of", "2100-01-01"]  # by then the champion is due for retraining
-
-
-class Told(io.StringIO):
-    """Output that reaches the test at once, and through no file."""
-
-    def __init__(self, pipe):
-        super().__init__()
-        self.pipe = pipe
-
-    def write(self, text):
-        self.pipe.send("" + text)  # refuses bytes, as a text stream must
-        return len(text)
-
-
-def child(arguments, pipe, kill_at=None, pause_at=None, most_bytes=None):
-    """A moment is a pattern for 'EVENT PATH', just before Python does that to that path."""
-    from prefect import Flow, Task
-
-    from skerry.cli import main
-    from skerry.flows import connection, pipeline, steps
-    from skerry.model import head, presets
-    from skerry.tasks import score
-
-    for module in (pipeline, steps):
-        vars(module).update({name: it.fn for name, it in vars(module).items() if isinstance(it, Flow | Task)})
-    connection.connected, steps.report_on = nullcontext, lambda *_: None
-    presets.RECIPES["fast"] = replace(presets.RECIPES["fast"], members=1, hidden=(16, 16), steps=1)
-    presets.MIN_STEPS, head.STEPS = 20, 2
-    score.CHUNK_CELLS = score.CHUNKS_A_SHARD = 1  # shards of 1,000 records
-
-    def audit(event, values):
-        nonlocal pause_at
-        if event in ("os.rename", "os.mkdir", "open", "shutil.rmtree"):
-            moment = f"{event} {values[event == 'os.rename']}"
-            if kill_at and re.search(kill_at, moment):
-                os.kill(os.getpid(), signal.SIGKILL)
-            if pause_at and re.search(pause_at, moment):
-                pause_at = None
-                pipe.send("Paused")
-                pipe.recv()
-
-    sys.argv, sys.stdout, sys.stderr = ["skerry", *map(str, arguments)], io.StringIO(), Told(pipe)
-    if most_bytes:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
-    sys.addaudithook(audit)
-    main()
-
-
-class Command:
-    def __init__(self, workspace, *arguments, **faults):
-        self.pipe, theirs = FORKS.Pipe()
-        arguments = [*arguments, "--workspace", workspace]
-        self.process = FORKS.Process(target=child, args=[arguments, theirs], kwargs=faults, daemon=True)
-        self.process.start()
-        theirs.close()
-        self.err = ""
-
-    def says(self, words):
-        while words not in self.err:
-            assert self.pipe.poll(DEADLINE), self.err
-            self.err += self.pipe.recv()
-        return self
-
-    def resume(self):
-        self.pipe.send("")
-        return self
-
-    def ends(self, status=0):
-        with pytest.raises(EOFError):
-            self.says("words that never come")
-        self.process.join(DEADLINE)
-        assert self.process.exitcode == status, self.err
-        return self
 
 
 def contents(workspace):
@@ -114,11 +31,10 @@ def contents(workspace):
         "outcomes": "SELECT record_id, target, actual, covered FROM files_of('outcomes')",
         "live": "SELECT scope, target, stratum, n, picp FROM coverage WHERE source = 'live'",
     }
-    with Workspace(workspace).views() as db:
-        found = {name: db.sql(f"{text} ORDER BY ALL").df().to_csv() for name, text in queries.items()}
-    with Workspace(workspace).locked() as opened, opened.store() as db:
+    found = {name: query(workspace, f"{text} ORDER BY ALL").to_csv() for name, text in queries.items()}
+    with opened(workspace) as store, store.ledger.database.connection() as db:
         found["stored"] = [db.sql(f"FROM {name}").shape[0] for name in ("records", "labels", "issued", "outcomes")]
-        found["tracker"] = state(db, "tracker")
+        found["tracker"] = store.state.tracker
     return found | {"inbox": sorted(path.name for path in workspace.glob("inbox/**/*.csv"))}
 
 
@@ -131,7 +47,7 @@ def assert_whole_batches(workspace):
     for view in ("intervals", "predictions"):
         seen = query(workspace, f"SELECT batch_id, count(DISTINCT record_id) FROM {view} GROUP BY ALL ORDER BY ALL")
         assert seen.to_numpy().tolist() == promised
-    assert all(Workspace(workspace).model_folder(row[0]).joinpath("model.json").exists() for row in models(workspace))
+    assert all(Layout(workspace).model_folder(row[0]).joinpath("model.json").exists() for row in models(workspace))
 
 
 @pytest.fixture(scope="module")
@@ -177,7 +93,9 @@ def assert_night_done(undisturbed):
 
     def check(workspace):
         assert (contents(workspace), models(workspace)) == expected
-        assert not [*Workspace(workspace).waiting(), *Workspace(workspace).refused(), *workspace.glob("work/*/*")]
+        on_disk = [str(path.relative_to(workspace / "tables")) for path in workspace.glob("tables/*/0*.parquet")]
+        assert sorted(query(workspace, "FROM manifest")["path"]) == sorted(on_disk)
+        assert not [*Layout(workspace).waiting(), *Layout(workspace).refused(), *workspace.glob("work/*/*")]
 
     return check
 
@@ -193,7 +111,7 @@ FIRST_RUN = {
     ],
     "training": [
         r"rename .*workspace/expectations\.json",
-        r"rename .*members-0/model\.json",
+        r"mkdir .*pending/\d+/models",
         r"open .*pending/\d+/models/v0001",
     ],
 }
@@ -242,6 +160,14 @@ def test_a_killed_night_is_finished_by_the_next(stage, tonight, assert_night_don
         Command(tonight, *NIGHTLY, kill_at=moment).ends(-signal.SIGKILL)
         assert_whole_batches(tonight)
     Command(tonight, *NIGHTLY).ends()
+    assert_night_done(tonight)
+
+
+def test_a_night_killed_under_prefects_engine_is_finished_by_the_next(tonight, assert_night_done, prefect_server):
+    for moment in (r"rename .*scratch/.*/1\.predictions", r"rename .*workspace/tables/predictions/.*-0001"):
+        Command(tonight, *NIGHTLY, kill_at=moment, engine=prefect_server).ends(-signal.SIGKILL)
+        assert_whole_batches(tonight)
+    Command(tonight, *NIGHTLY, engine=prefect_server).ends()
     assert_night_done(tonight)
 
 

@@ -10,18 +10,17 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 
 from skerry import BetaOptim, DisjointRegressor
+from skerry.conformal.rows import Rows
+from skerry.density.compute import Compute
 from skerry.errors import Refusal
-from skerry.model.compute import Compute
-from skerry.model.rows import Rows
-from skerry.report import build
 from skerry.report.evidence import Evidence
-from skerry.report.measuring import without_gaps
-from skerry.storage import tables
-from skerry.storage.workspace import Workspace
+from skerry.report.page import build
+from skerry.storage.layout import Layout
+from skerry.storage.store import opened
+from skerry.tasks.measuring import plain_interval
 from tests.conftest import invoke
 from tests.samples import TARGETS, query, shop
 
@@ -41,15 +40,14 @@ def drawn(text):
     return {element.text for svg in pictures for element in svg.iter("{http://www.w3.org/2000/svg}text")}
 
 
-def publish(workspace, table, seq, rows):
-    schema = tables.SCHEMAS[table]
-    rows = pa.Table.from_pylist([row | {"seq": seq, "model_version": 1} for row in rows], schema)
-    tables.write(workspace / "tables" / table / tables.file_name(seq), schema, [rows])
+def publish(workspace, table, rows):
+    with opened(workspace) as store, store.step("test", datetime.now(UTC)) as step:
+        step.publish(table, [row | {"seq": step.seq, "model_version": 1} for row in rows])
 
 
 def test_a_training_report_needs_no_store_and_agrees_with_the_tables(cli, workspace):
     (workspace / "store.duckdb").unlink()
-    first, report = next((workspace / "reports").iterdir()), build(Workspace(workspace))
+    first, report = next((workspace / "reports").iterdir()), build(Layout(workspace))
     model = query(workspace, "FROM models").iloc[0]
     assert f"on test records Coverage {model.picp:.1%} at a level of 90%" in words(report)
     assert f"among {model.n_test} test records" in words(report)
@@ -63,16 +61,15 @@ def test_a_training_report_needs_no_store_and_agrees_with_the_tables(cli, worksp
     own, plain = evidence.comparison.widths["sales"]
     assert own < 0.5 * plain  # the two modes are 12 apart
     (workspace / "models" / "v0001" / "evidence.json").write_text("{")
-    assert "plain interval" not in words(build(Workspace(workspace)))
+    assert "plain interval" not in words(build(Layout(workspace)))
 
 
 def test_the_plain_interval_is_calibrated_to_the_level_and_no_higher(workspace):
     model, compute = DisjointRegressor.load(workspace / "models" / "v0001").model_, Compute.choose("cpu")
     rows = shop(5000, 3000)
     y, table, segments = rows[TARGETS].to_numpy(float), rows[["price", "region"]], rows["region"]
-    single = without_gaps(model, Rows(y, table, segments), compute)
-    lower, upper = single.forecast(table, [0.7], compute, segments=segments).sets[0].hull()
-    assert 0.7 <= ((lower <= y) & (y <= upper)).all(1).mean() < 0.705
+    plain = plain_interval(model, Rows(y, table, segments), Rows(y, table, segments), 0.7, compute)
+    assert (plain.pieces == 1).all() and 0.7 <= plain.contains(y).all(1).mean() < 0.705
 
 
 @pytest.mark.parametrize(
@@ -81,18 +78,16 @@ def test_the_plain_interval_is_calibrated_to_the_level_and_no_higher(workspace):
 )
 def test_the_verdict_allows_for_chance(workspace, low, share, high, verdict):
     figures = {"picp_low": low, "picp": share, "picp_high": high, "n": 100, "level": 0.9}
-    publish(
-        workspace, "coverage", 50, [figures | {"source": "live", "scope": "joint", "evaluated_at": datetime.now(UTC)}]
-    )
+    publish(workspace, "coverage", [figures | {"source": "live", "scope": "joint", "evaluated_at": datetime.now(UTC)}])
     (workspace / "models" / "v0001" / "evidence.json").unlink()
-    assert verdict in build(Workspace(workspace), "night").artifacts["coverage"].splitlines()[0]
+    assert verdict in build(Layout(workspace), "night").artifacts["coverage"].splitlines()[0]
 
 
 def test_only_the_furthest_of_400_features_are_drawn(workspace):
     check = {"checked_at": datetime.now(UTC), "threshold": 0.5, "action": "no new labels"}
     signals = [check | {"signal": f"feature:f{j}", "statistic": j / 400, "alarm": j > 200} for j in range(400)]
-    publish(workspace, "drift", 50, signals)
-    report = build(Workspace(workspace))
+    publish(workspace, "drift", signals)
+    report = build(Layout(workspace))
     assert report.path.name.endswith("night.html")
     assert {name for name in drawn(report.artifacts["drift"]) if name[0] == "f"} == {f"f{j}" for j in range(385, 400)}
     for said in ("199 of 400 features", "most of all f399.", "No live label has been judged", "Send new labels"):
@@ -102,7 +97,7 @@ def test_only_the_furthest_of_400_features_are_drawn(workspace):
 def test_a_workspace_with_no_model_has_a_report(workspace):
     models = workspace / "tables" / "models" / "models.parquet"
     pd.read_parquet(models)[:0].to_parquet(models)
-    report = build(Workspace(workspace))
+    report = build(Layout(workspace))
     assert words(report).startswith("There is no model yet What to do Run skerry train.")
     assert "promotion" not in report.artifacts
 
@@ -119,7 +114,7 @@ def replayed(prefect_server, tmp_path_factory):
     options = ["--target", TARGET, "--id", "order", "--time", "when", "--segment", "region", "--preset", "fast"]
     timing = ["--warmup", "2d", "--label-delay", "1d"]
     assert invoke("backtest", folder / "a_[b]*.csv", *options, *timing, "--workspace", folder / "w [1]") == 0
-    return Workspace(folder / "w [1]")
+    return Layout(folder / "w [1]")
 
 
 def test_a_backtest_that_misses_says_so_and_names_stay_text(replayed):

@@ -14,11 +14,16 @@ from skerry import Refusal, settings
 from skerry.flows import server
 from tests.processes import DEADLINE, alive, free_port, listening, python, until
 from tests.samples import TARGETS, query, shop
+from tests.test_connection import FOR_OTHER_SERVERS, dead_proxy, from_forbidden_folder, profile
+
+pytestmark = pytest.mark.slow
 
 
 @contextmanager
 def serving(workspace, *options, **environment):
-    with python("-m", "skerry", "serve", "--workspace", workspace, *options, **environment) as process:
+    """Behind a proxy, and from a folder that it cannot read."""
+    command = ["-m", "skerry", "serve", "--workspace", workspace, *options]
+    with python(*from_forbidden_folder(workspace.parent), *command, **environment, **dead_proxy()) as process:
         assert process.stdout.readline().startswith("Serving at http://127.0.0.1:")
         yield process
 
@@ -53,8 +58,9 @@ def test_a_scheduled_night_finds_drift_and_a_better_model_takes_over(workspace):
     dearer.to_csv(workspace / "inbox/labelled.csv", index=False)
     shop(3000, 20).drop(columns=TARGETS).to_csv(workspace / "inbox/new.csv", index=False)
     url, password = f"http://127.0.0.1:{port}/api", workspace / "prefect/password"
+    user = profile(workspace.parent, **FOR_OTHER_SERVERS)
 
-    with serving(workspace, "--port", port) as serve, client(url, password.read_text()) as api:
+    with serving(workspace, "--port", port, **user) as serve, client(url, password.read_text()) as api:
         assert_guarded(url, password.read_text())
         assert stat.S_IMODE(password.stat().st_mode) == 0o600
         assert listening(serve) == {"127.0.0.1"}
@@ -72,14 +78,15 @@ def test_a_scheduled_night_finds_drift_and_a_better_model_takes_over(workspace):
         assert "feature:price" in models["reason"][1]
         assert query(workspace, "SELECT records FROM batches")["records"].tolist() == [20]
 
-        with python("-m", "skerry", "score", "--workspace", workspace) as typed:
+        with python("-m", "skerry", "score", "--workspace", workspace, **user) as typed:
             assert typed.wait(DEADLINE) == 0
         assert api.post("/flow_runs/count", json={"flows": {"name": {"any_": ["skerry-score"]}}}).json() == 1
         assert not (workspace / "prefect/embedded.log").exists()
-        with python("-m", "skerry", "serve", "--workspace", workspace) as second:
+        with python("-m", "skerry", "serve", "--workspace", workspace, **user) as second:
             assert second.wait(DEADLINE) == 2
         assert [run["state_type"] for run in runs(api, retrain)] == ["COMPLETED"]
         assert api.post("/artifacts/count").json() > 0
+        assert "Reading labelled.csv" in api.post("/logs/filter").text
 
         children = serve.children(recursive=True)
         os.killpg(serve.pid, signal.SIGINT)  # as Ctrl-C does
@@ -87,11 +94,11 @@ def test_a_scheduled_night_finds_drift_and_a_better_model_takes_over(workspace):
         assert not any(map(alive, children))
 
 
-def test_serve_registers_on_the_users_server_and_sigterm_ends_its_runs(workspace, prefect_server):
+def test_serve_registers_on_the_profiles_server_and_sigterm_ends_its_runs(workspace, prefect_server):
     secret = os.environ["PREFECT_API_AUTH_STRING"]
-    theirs = {"PREFECT_API_URL": prefect_server, "PREFECT_API_AUTH_STRING": secret}
+    theirs = profile(workspace.parent, PREFECT_API_URL=prefect_server, PREFECT_API_AUTH_STRING=secret)
     with (
-        serving(workspace, **theirs, PREFECT_HOME=os.environ["PREFECT_HOME"]) as serve,
+        serving(workspace, **theirs) as serve,
         client(prefect_server, secret) as api,
     ):
         assert not serve.children()
@@ -134,15 +141,3 @@ def test_serve_ends_when_its_server_is_gone(tmp_path):
 def test_a_port_in_use_is_refused(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(Refusal, match=r"in use.*--port"):
         server.running(tmp_path, "a:b", lambda: None, taken.getsockname()[1]).__enter__()
-
-
-def test_a_server_that_is_not_there_is_refused(cli, workspace, monkeypatch):
-    monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{free_port()}/api")
-    assert "No Prefect server answers" in cli("score", status=2).err
-
-
-def test_a_wrong_password_is_refused(cli, workspace):
-    from prefect.settings import PREFECT_API_AUTH_STRING, temporary_settings
-
-    with temporary_settings({PREFECT_API_AUTH_STRING: "not:this"}):
-        assert "Set PREFECT_API_AUTH_STRING" in cli("score", status=2).err

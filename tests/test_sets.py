@@ -2,6 +2,9 @@
 
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from copy import copy
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,10 +14,16 @@ import pytest
 import torch
 
 from skerry import DisjointRegressor, Refusal
-from skerry.model import fitting
-from skerry.model.compute import Compute
-from skerry.model.metrics import coverage, picp, worst_fifth
-from skerry.model.network import Members
+from skerry.conformal.calibration import Calibration
+from skerry.conformal.metrics import Outcomes, picp, worst_fifth
+from skerry.conformal.predictor import Disjoint, Predictor, Sample
+from skerry.conformal.rows import Rows
+from skerry.density import presets
+from skerry.density.compute import Compute
+from skerry.density.interface import Prediction
+from skerry.density.mixture import Mixture
+from skerry.density.targets import Target, Targets
+from skerry.density.units import Units
 from tests.samples import two_modes
 
 LEVELS = [0.05, 0.5, 0.8, 0.9, 0.99]
@@ -72,7 +81,7 @@ def test_sets_are_nested_across_levels(model, new):
 @pytest.mark.parametrize("level", LEVELS)
 def test_a_set_holds_what_the_score_says_and_next_to_nothing_more(model, new, level):
     X, y = new[0], new[1] + 0.3 * (new[1].index % 5 == 0)[:, None]  # fractions, even of whole targets
-    depths = model.model_.predictor.depths(X, y.to_numpy(float), Compute.choose())
+    depths = model.model_.depths(Rows(y.to_numpy(float), X), Compute.choose())
     threshold, contained = model.model_.thresholds([level])[0], model.predict_sets(X, level).contains(y)
     assert contained[depths <= threshold].all()
     assert (contained & (depths > threshold + 0.01)).mean() < 1e-3
@@ -81,7 +90,7 @@ def test_a_set_holds_what_the_score_says_and_next_to_nothing_more(model, new, le
 def test_every_calibration_row_that_was_counted_is_covered(model):
     """Many identical rows tie at the threshold, where rounding would lose them all at once."""
     X, y = (part.iloc[np.arange(999) % 37] for part in table(37, 2))
-    tied = DisjointRegressor().adopt(model.model_, model.columns_, named=True, flat=False).conformalize(X, y)
+    tied = copy(model).conformalize(X, y)
     for level in LEVELS:
         assert tied.predict_sets(X[::-1], level).contains(y[::-1]).all(1).sum() >= level * 1000
 
@@ -116,7 +125,7 @@ def test_far_rows_are_marked_and_get_wider_sets(model, new):
 def test_a_row_gets_the_same_set_alone_in_any_chunk_and_on_any_thread(model, new):
     X = new[0][20:]
     together = model.predict_sets(X)
-    threaded = DisjointRegressor(n_jobs=3).adopt(model.model_, model.columns_, named=True, flat=False)
+    threaded = copy(model).set_params(n_jobs=3)
     np.testing.assert_allclose(threaded.predict_sets(X).width(), together.width(), rtol=1e-3, atol=1e-4)
     np.testing.assert_allclose(model.predict_sets(X[-1:]).width(), together.width()[-1:], rtol=1e-3)
 
@@ -143,7 +152,7 @@ def test_a_damaged_missing_or_newer_model_is_refused(model, tmp_path):
     with pytest.raises(Refusal, match="damaged"):
         DisjointRegressor.load(tmp_path)
     path = tmp_path / "model.json"
-    path.write_text(path.read_text().replace('"format": 1', '"format": 99'))
+    path.write_text(path.read_text().replace('"format": 2', '"format": 99'))
     with pytest.raises(Refusal, match="format 99"):
         DisjointRegressor.load(tmp_path)
 
@@ -158,15 +167,70 @@ def test_two_modes_give_two_pieces_near_the_least_width(objective):
     assert sets.contains(y[8000:]).mean() == pytest.approx(0.9, abs=0.025)
 
 
-def test_members_are_the_same_on_any_number_of_cores_or_workers():
-    X, y = table(100, 0)
-    plan = fitting.prepare(X, y.to_numpy(float), list(y), groups=None, bounds={}, preset="default", seed=0)
-    plan = replace(plan, schedule=replace(plan.schedule, steps=30))
-    members = fitting.choose_members(plan, Compute.choose())
-    here = fitting.train_group(plan, members, Compute.choose("cpu", 3))
-    apart = [fitting.train_group(plan, g, Compute.choose("cpu", 1)) for g in fitting.in_groups(members, 5, "default")]
-    assert len(here.weights.unique(dim=0)) == 4
-    assert torch.equal(Members.join(apart).weights, here.weights)
+def test_members_are_the_same_on_any_number_of_cores(monkeypatch):
+    monkeypatch.setattr(presets, "MIN_UPDATES", 30)
+    monkeypatch.setitem(presets.RECIPES, "default", replace(presets.RECIPES["default"], updates=1))
+    one, three = (DisjointRegressor(n_jobs=n).fit(*table(100, 0)).model_.predictor.density.members for n in (1, 3))
+    assert len(one.weights.unique(dim=0)) == 4
+    assert torch.equal(one.weights, three.weights)
+
+
+@pytest.mark.slow
+def test_the_default_preset_in_full_is_near_the_least_width():
+    X, y = two_modes(8000)
+    sets = DisjointRegressor().fit(X[:3000], y[:3000]).predict_sets(X[3000:])
+    assert sets.width().mean() <= 1.1 * 4 * 1.645 * 0.2
+    assert sets.contains(y[3000:]).mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_marginal_calibration_holds_the_level_for_each_target_alone(model, new):
+    X, y = (part[20:] for part in new)
+    covered = copy(model).set_params(calibration="marginal").conformalize(*table(3000, 3)).predict_sets(X).contains(y)
+    assert covered.mean(0).min() > 0.875 and covered[:, 0].mean() < 0.925
+    assert covered.all(1).mean() < 0.7
+
+
+class KnownLaw:
+    """The density that `two_modes` draws from, with no network."""
+
+    targets = Targets((Target("y"),))
+
+    def predict(self, table, chunk, device):
+        for start in range(0, len(table), chunk):
+            centre = 2 * torch.tensor(table[0].to_numpy()[start : start + chunk]).float()
+            mean = centre + torch.tensor([[-3.0], [3.0]])
+            mixture = Mixture(mean, torch.full_like(mean, 0.2), torch.full_like(mean, 0.5).log())
+            yield Prediction(mixture, Units.of(self.targets, device), torch.zeros(len(centre)))
+
+
+def test_the_head_and_calibration_work_on_any_density():
+    X, y = two_modes(10_000)
+    rows, compute = Rows(y[:5000, None], pd.DataFrame(X[:5000])), Compute.choose()
+    predictor = Predictor.fit(KnownLaw(), Sample.draw(rows.table, 1, seed=0), "adaptive")
+    calibration = Calibration.of(Disjoint(predictor, rows.table, compute), rows, predictor.tails, "beta-optim")
+    (sets,) = Disjoint(predictor, pd.DataFrame(X[5000:]), compute).sets(calibration.cuts([0.9], None, 5000))
+    assert (sets.pieces == 2).all() and sets.width().mean() == pytest.approx(4 * 1.645 * 0.2, rel=0.04)
+    assert sets.contains(y[5000:]).mean() == pytest.approx(0.9, abs=0.02)
+
+
+def test_overlapping_work_leaves_the_callers_torch_threads_alone():
+    def in_a_new_thread(work):
+        with ThreadPoolExecutor(1) as pool:
+            return pool.submit(work).result()
+
+    before, together = torch.get_num_threads(), threading.Barrier(4)
+
+    def work(_):
+        together.wait(60)
+        return torch.get_num_threads()
+
+    torch.set_num_threads(3)
+    try:
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(lambda _: Compute.choose("cpu").map(work, [0]), range(4))) == [[1]] * 4
+        assert torch.get_num_threads() == in_a_new_thread(torch.get_num_threads) == 3
+    finally:
+        torch.set_num_threads(before)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -179,9 +243,9 @@ def test_a_gpu_and_a_cpu_give_the_same_sets(new, tmp_path):
 def test_coverage_by_stratum_and_its_error_bars():
     medians = np.arange(100.0)[:, None].repeat(2, axis=1)
     covered = np.column_stack([np.arange(100) < 90, np.where(np.arange(100) < 50, np.nan, 1)])
-    rows = {(r.scope, r.target, r.stratum): r for r in coverage(["a", "b"], covered, medians, medians)}
+    rows = {(r.scope, r.target, r.stratum): r for r in Outcomes(["a", "b"], 1 - covered, medians, medians).coverage()}
     assert (rows["joint", None, None].n, rows["joint", None, None].picp) == (50, 0.8)
     assert (rows["magnitude", "a", "XL"].picp, rows["target", "b", None].mpiw) == (0.5, 74.5)
     assert worst_fifth(covered[:, :1] > 0, medians[:, :1]) == 0.5
     assert picp(covered[:, 0] > 0) == pytest.approx((0.9, 0.8238, 0.9510), abs=1e-4)
-    assert picp(covered[:, 0] > 0, groups=np.arange(100) // 10)[1] < 0.6  # the misses were all on one day
+    assert picp(covered[:, 0] > 0, clusters=np.arange(100) // 10)[1] < 0.6  # the misses were all on one day

@@ -4,12 +4,12 @@ import errno
 import os
 import sys
 
-from skerry.cli import looking, working
+from skerry.cli import read_commands, write_commands
 from skerry.cli.options import app
 from skerry.cli.text import printable
 from skerry.errors import Refusal
 
-__all__ = ["app", "looking", "main", "working"]
+__all__ = ["app", "main", "read_commands", "write_commands"]
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.EACCES)
 
 

@@ -1,9 +1,11 @@
 """The demo's table."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-OPTIONS: dict[str, object] = {"target": ["minutes", "fuel_litres"], "id": ["delivery"], "preset": "fast"}
+OPTIONS: dict[str, Any] = {"target": ["minutes", "fuel_litres"], "id": ["delivery"], "preset": "fast"}
 
 
 def deliveries(n: int = 6000, unlabelled: int = 500) -> pd.DataFrame:

@@ -4,9 +4,12 @@ import inspect
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from skerry.workspace import Workspace
 
 app = typer.Typer(
     help="Regression predictions as calibrated unions of disjoint intervals.",
@@ -42,6 +45,12 @@ TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "preset": (str, "fast|default|best", "How long to train."),
     "seed": (int, "N", "The random seed."),
 }
+
+
+def open_workspace(folder: Path, **hooks: Any) -> "Workspace":
+    from skerry.workspace import Workspace  # brings in DuckDB, which `--help` can do without
+
+    return Workspace(folder, **hooks)
 
 
 def describes_table(command: Callable[..., None]) -> Callable[..., None]:

@@ -6,20 +6,20 @@ from typing import TYPE_CHECKING
 from skerry.cli.options import DEFAULT_WORKSPACE
 from skerry.cli.text import NO_IDS, coverage_words, say, write_table
 from skerry.errors import Refusal
-from skerry.storage.schema import Schema
-from skerry.storage.workspace import Workspace
 
 if TYPE_CHECKING:
-    from skerry.flows.pipeline import Done
-    from skerry.flows.steps import Trained
-    from skerry.tasks.ingest import Ingested
+    from skerry.flows.done import Done
+    from skerry.storage.schema import Schema
     from skerry.tasks.monitor import Watch
-    from skerry.tasks.replay import Policy
+    from skerry.tasks.register import Registered
+    from skerry.tasks.replay import Replayed
+    from skerry.tasks.store import Stored
+    from skerry.workspace import Workspace
 
 KEYS = {"id": "its id", "time": "its time", "row": "the file's content and its row number"}
 
 
-def columns(schema: Schema) -> None:
+def columns(schema: "Schema") -> None:
     """What each column was taken to be."""
     roles = {"targets": schema.targets, "id": schema.ids} | {k: [c] for k, c in schema.context_columns.items()}
     features = [column for column in schema.features if column != schema.time]
@@ -33,17 +33,21 @@ def columns(schema: Schema) -> None:
     say(f"  A record is known by {KEYS[schema.keyed_by]}.")
 
 
-def of(done: "Done", workspace: Workspace) -> None:
+def of(done: "Done", workspace: "Workspace") -> None:
+    from skerry.storage.description import read_settings
+    from skerry.storage.schema import read_schema
+
+    layout = workspace.layout
     for ingested in done.ingested:
         _ingested(ingested)
     for name, reason in done.refused.items():
-        say(f"{name}: set aside in {workspace.inbox / 'refused'}. {reason}")
+        say(f"{name}: set aside in {layout.inbox / 'refused'}. {reason}")
     if done.watch:
         _watch(done.watch, handed_over=not (done.trained or done.not_retrained))
-        if workspace.schema.keyed_by == "row":
+        if read_schema(layout).keyed_by == "row":
             say(NO_IDS)
     if done.trained:
-        _trained(done.trained, marginal=workspace.settings.calibration == "marginal")
+        _trained(done.trained, marginal=read_settings(layout).calibration == "marginal")
     if done.policies:
         _policies(done.policies)
     if (scored := done.scored) and scored.records:
@@ -57,16 +61,21 @@ def of(done: "Done", workspace: Workspace) -> None:
     if done.report:
         say(f"Report  {done.report}")
     if done.scored or done.policies:
-        query = "SELECT * FROM intervals LIMIT 10" if workspace.rows("status.batch") else "SELECT * FROM coverage"
-        where = (
-            "" if workspace.root == DEFAULT_WORKSPACE.resolve() else f" --workspace {shlex.quote(str(workspace.root))}"
-        )
-        say(f'Tables  {workspace.tables}\nTry     skerry sql "{query}"{where}')
+        _next_steps(workspace)
     if done.not_retrained:
         raise Refusal(f"The night is done, but a retraining is due and was refused. {done.not_retrained}")
 
 
-def _ingested(file: "Ingested") -> None:
+def _next_steps(workspace: "Workspace") -> None:
+    layout = workspace.layout
+    query = "SELECT * FROM intervals LIMIT 10" if workspace.status().batch else "SELECT * FROM coverage"
+    is_default = layout.root == DEFAULT_WORKSPACE.resolve()
+    where = "" if is_default else f" --workspace {shlex.quote(str(layout.root))}"
+    say(f"Tables  {layout.tables}")
+    say(f'Try     skerry sql "{query}"{where}')
+
+
+def _ingested(file: "Stored") -> None:
     if file.same_as:
         return say(f"{file.file}: the same {file.rows_read:,} rows as {file.same_as}, which is stored already.")
     say(
@@ -100,7 +109,7 @@ def _watch(watch: "Watch", *, handed_over: bool) -> None:
         say("`skerry serve` has been asked to retrain.")
 
 
-def _trained(trained: "Trained", *, marginal: bool) -> None:
+def _trained(trained: "Registered", *, marginal: bool) -> None:
     version, evaluation = trained.version, trained.evaluation
     standing = {"champion": "the champion", "candidate": "held back, as the champion is pinned", "rejected": "rejected"}
     say(f"Version {version.model_version} is {standing[version.status]}: {version.reason}.")
@@ -119,7 +128,7 @@ def _trained(trained: "Trained", *, marginal: bool) -> None:
         say(f"    {example}")
 
 
-def _policies(policies: "list[Policy]") -> None:
+def _policies(policies: "list[Replayed]") -> None:
     names = ["policy", "records", "coverage", "worst 30 days", "width", "set score", "worst segment"]
     rows = [
         [

@@ -1,18 +1,27 @@
 """`BetaOptim`."""
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
+from skerry.arrays import Bools
 from skerry.choices import Method, check_choice, check_level
+from skerry.conformal.calibration import Calibration
+from skerry.conformal.ranks import exact, needed
+from skerry.conformal.residuals import Residuals
+from skerry.conformal.rows import Rows
+from skerry.conformal.tails import Tails
+from skerry.density.splits import hold_out
 from skerry.errors import Refusal
-from skerry.model import Floats
-from skerry.model.residuals import Residuals
-from skerry.model.sets import PredictionSets
-from skerry.model.tables import as_codes, as_labels, check_rows
+from skerry.estimator.sets import PredictionSets
+from skerry.frames import as_entities, as_labels, as_segments, check_rows
+
+TAILS_SHARE = 0.25  # the tails only have to be roughly right, and the threshold needs the rest
 
 
 class BetaOptim(BaseEstimator):  # type: ignore[misc]
@@ -26,18 +35,22 @@ class BetaOptim(BaseEstimator):  # type: ignore[misc]
     def fit(self, y: Any, mean: Any, scale: Any = None, *, groups: Any = None, segments: Any = None) -> Self:
         """Calibrate on rows that the model has not trained on. `scale` is its guess at each error's size."""
         check_choice("calibration", self.calibration, Method)
+        level = check_level(self.level)
         labels, names = as_labels(y)
-        centre, spread = _predictions(mean, scale, names)
-        check_rows(len(labels), len(centre), "mean")
-        self.residuals_ = Residuals.fit(
-            names,
-            np.abs(labels - centre) / spread,
-            check_level(self.level),
-            self.calibration,
-            None if groups is None else as_codes(groups, len(labels), "groups")[0],
-            None if segments is None else as_codes(segments, len(labels), "segments"),
-            np.random.default_rng(check_random_state(self.random_state).randint(2**31)),
-        )
+        answer = _answer(mean, scale, names)
+        n = len(labels)
+        check_rows(n, len(answer.mean), "mean")
+        rows = Rows(labels, pd.DataFrame(index=range(n)), as_segments(segments, n), entities=as_entities(groups, n))
+
+        scores = answer.scores(labels)
+        kept = self._calibration_rows(rows, level)
+        tails = Tails.fit(scores[~kept])
+        answer = replace(answer, mean=answer.mean[kept], scale=answer.scale[kept])
+        calibration = Calibration.of(answer, rows[kept], tails, self.calibration)
+        calibration.thresholds(level)
+        self.calibration_ = calibration
+        self.targets_ = names
+        self.scores_ = scores[kept]
         self.scaled_ = scale is not None
         return self
 
@@ -47,15 +60,23 @@ class BetaOptim(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if self.scaled_ != (scale is not None):
             raise Refusal("Pass scale to both fit and predict_sets, or to neither.")
-        centre, spread = _predictions(mean, scale, self.residuals_.names)
-        lines = self.residuals_.calibration.lines(segments, len(centre))
-        return self.residuals_.sets(centre, spread, check_level(self.level if level is None else level), lines)
+        answer = replace(_answer(mean, scale, self.targets_), seen=self.scores_)
+        level = check_level(self.level if level is None else level)
+        (sets,) = answer.sets(self.calibration_.cuts([level], segments, len(answer.mean)))
+        return PredictionSets.wrapping(sets)
+
+    def _calibration_rows(self, rows: Rows, level: float) -> Bools:
+        """Beta-Optim compares targets, so the other rows fix their tails."""
+        if self.calibration != "beta-optim" or rows.y.shape[1] == 1:
+            return np.ones(len(rows), bool)
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        return hold_out(len(rows), rows.entities, 1 - TAILS_SHARE, needed(exact(level)), rng)
 
 
-def _predictions(mean: Any, scale: Any, names: tuple[str, ...]) -> tuple[Floats, Floats]:
+def _answer(mean: Any, scale: Any, names: tuple[str, ...]) -> Residuals:
     centre = as_labels(mean, names)[0]
     spread = np.ones_like(centre) if scale is None else as_labels(scale, names)[0]
     check_rows(len(centre), len(spread), "scale")
     for row in np.flatnonzero((np.isnan(centre) | ~(spread > 0)).any(1)):
         raise Refusal(f"Every mean must be finite and every scale positive; row {row} is not. Mend or drop it.")
-    return centre, spread
+    return Residuals(names, centre, spread)

@@ -5,40 +5,21 @@ off there too. So it must not import Prefect at the top.
 """
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 from distributed import KilledWorker, WorkerPlugin
 
-from skerry import __version__
 from skerry.errors import Refusal
-from skerry.storage.workspace import Workspace
+from skerry.version import __version__
 
-R = TypeVar("R")
 PATIENCE = 120.0
-"""Seconds to wait for a cluster that has no worker."""
-
-
-@dataclass(frozen=True)
-class Cluster:
-    count: int  # of tasks that can run at once
-    runner: Any
-
-    def each(self, step: Callable[..., R], calls: Sequence[dict[str, object]]) -> Iterator[R]:
-        """Dask gives a dead worker's tasks to another, but would wait for ever if none were left."""
-        try:
-            for future in [self.runner.submit(step, call) for call in calls]:
-                while not future.wrapped_future.done():
-                    self.runner.client.wait_for_workers(1, timeout=PATIENCE)
-                    future.wait(2)
-                yield future.result()
-        except (CancelledError, KilledWorker, TimeoutError) as error:
-            raise OSError(f"The Dask cluster at {self.runner.address} lost its scheduler or workers: {error}") from None
+"""Seconds to wait for a cluster that has no worker: enough for one to restart."""
 
 
 class Quiet(WorkerPlugin):
@@ -49,7 +30,8 @@ class Quiet(WorkerPlugin):
 
 
 @contextmanager
-def joined(address: str, workspace: Workspace) -> Iterator[Cluster]:
+def joined(address: str, scratch: Path) -> Iterator[tuple[Any, Callable[[Any], None]]]:
+    """A task runner on the cluster, whose workers can all write to `scratch`, and how to wait for its futures."""
     from prefect.settings import get_current_settings
     from prefect_dask.task_runners import DaskTaskRunner
 
@@ -65,13 +47,23 @@ def joined(address: str, workspace: Workspace) -> Iterator[Cluster]:
         try:
             client.run_on_scheduler(_version)
             client.register_plugin(Quiet())
-            faults = client.run(_fault, __version__, workspace.new_scratch(), get_current_settings().api.url)
+            faults = client.run(_fault, __version__, scratch, get_current_settings().api.url)
         except ImportError as error:
             raise Refusal(f"Install skerry[dask] on the scheduler at {address} and on its workers ({error}).") from None
         for worker, fault in faults.items():
             if fault:
                 raise Refusal(f"The Dask worker at {worker} {fault}.")
-        yield Cluster(max(1, sum(client.nthreads().values())), runner)
+        try:
+            yield runner, partial(_wait, client)
+        except (CancelledError, KilledWorker, TimeoutError) as error:
+            raise OSError(f"The Dask cluster at {address} lost its scheduler or workers: {error}") from None
+
+
+def _wait(client: Any, future: Any) -> None:
+    """Dask gives a dead worker's tasks to another, but would wait for ever if none were left."""
+    while not future.wrapped_future.done():
+        client.wait_for_workers(1, timeout=PATIENCE)
+        future.wait(2)
 
 
 def _version() -> str:

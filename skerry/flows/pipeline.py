@@ -1,85 +1,81 @@
-"""The flows: ingest → validate → split → train → head → calibrate → evaluate → score → publish → report."""
+"""The flows. `run` is the README's diagram, and the others are parts of it."""
 
 import logging
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
-from prefect import flow
+import prefect
 from prefect.events import emit_event
+from prefect.settings import get_current_settings
 
 from skerry.errors import Refusal
-from skerry.flows import steps
-from skerry.flows.connection import DRIFT_EVENT, resource_id, served_at
-from skerry.storage import registry
-from skerry.storage.workspace import Workspace
-from skerry.tasks import inbox
-from skerry.tasks.ingest import Ingested, Mode
-from skerry.tasks.monitor import Watch, retrain_due
-from skerry.tasks.progress import bar
-from skerry.tasks.replay import History, Policy
-from skerry.tasks.score import Scored
-from skerry.tasks.split import fix_split
+from skerry.flows import chains, tasks
+from skerry.flows.done import Done
+from skerry.flows.served import DRIFT_EVENT, resource_id, served_at
+from skerry.storage.store import Store, opened
+from skerry.tasks import inbox, progress
+from skerry.tasks.replay import History
+from skerry.tasks.store import Mode
 
 log = logging.getLogger(__name__)
-
-
-@dataclass
-class Done:
-    """What a flow did, for its summary."""
-
-    ingested: list[Ingested] = field(default_factory=list)
-    refused: dict[str, str] = field(default_factory=dict)  # inbox files, with their reasons
-    watch: Watch | None = None
-    not_retrained: str | None = None  # why a retraining that was due was refused
-    trained: steps.Trained | None = None
-    scored: Scored | None = None
-    policies: list[Policy] = field(default_factory=list)
-    report: Path | None = None
-
-
-def _now(as_of: datetime | None = None) -> datetime:
-    if as_of is None:
-        return datetime.now(UTC)
-    return as_of.astimezone(UTC) if as_of.tzinfo else as_of.replace(tzinfo=UTC)
+logging.getLogger("skerry").setLevel(logging.INFO)  # so that runs show their progress in the UI
+flow = partial(prefect.flow, persist_result=False)  # also inside a user's flow that persists its own
 
 
 @flow(name="skerry-run")
 def run(workspace: Path, file: Path, score: list[Path], mode: Mode = None) -> Done:
     """From a file to published sets."""
-    with Workspace(workspace).locked() as ws:
+    with opened(workspace) as store:
         now = _now()
-        labelled, *new = (steps.check_file(ws, path, advise=path is file) for path in (file, *score))
-        ingested = [steps.ingest_rows(ws, labelled, now, mode, provided=fix_split)]
-        trained = steps.train_model(ws, now, "trained by `skerry run`")
-        # After training, so that labels in the files to score stay unseen.
-        ingested += [steps.ingest_rows(ws, rows, now, mode, to_score=True) for rows in new]
-        scored = steps.score_records(ws, now, [done.seq for done in ingested[1:]], again_from=ingested[0].seq)
-        return Done(ingested, trained=trained, scored=scored, report=steps.report_on(ws, "training"))
+        staged = tasks.ingest(store, file, advise=True)
+        valid = tasks.validate(store, staged)
+        to_score = [chains.checked(store, path) for path in score]
+        stored = tasks.store(store, valid, now, mode, to="train")
+
+        roles = tasks.split(store, now, **tasks.after(stored))
+        planned = tasks.plan(store, roles)
+        groups = chains.train_groups(store, planned)
+        fitted = tasks.head(planned, groups)
+        model = tasks.calibrate(store, fitted)
+        trained = chains.adopt(store, model, now, "trained by `skerry run`")
+
+        # These are stored after training, so that any labels in them stay unseen.
+        new = [tasks.store(store, rows, now, mode, to="score") for rows in to_score]
+        scored = chains.score(store, now, [trained, *new], [one.seq for one in new], renew_from=stored.seq)
+        report = chains.report(store, "training", scored)
+        return Done([stored, *new], trained=trained, scored=scored, report=report)
 
 
 @flow(name="skerry-ingest")
 def ingest(workspace: Path, files: list[Path], mode: Mode = None) -> Done:
     """Store files. All are checked before the first is stored."""
-    with Workspace(workspace).locked() as ws:
-        first = not ws.expectations.exists()
-        checked = [steps.check_file(ws, path, advise=first and path is files[0]) for path in files]
-        return Done([steps.ingest_rows(ws, rows, _now(), mode) for rows in checked])
+    with opened(workspace) as store:
+        is_first = not store.layout.expectations.exists()
+        valid = [chains.checked(store, path, advise=is_first and path is files[0]) for path in files]
+        return Done([tasks.store(store, rows, _now(), mode) for rows in valid])
 
 
 @flow(name="skerry-train")
 def train(workspace: Path) -> Done:
     """Train and calibrate a model on the stored rows, and make it the champion."""
-    with Workspace(workspace).locked() as ws:
-        trained = steps.train_model(ws, _now(), "trained by `skerry train`")
-        return Done(trained=trained, report=steps.report_on(ws, "training"))
+    with opened(workspace) as store:
+        now = _now()
+        trained = chains.adopt(store, chains.new_model(store, now), now, "trained by `skerry train`")
+        return Done(trained=trained, report=chains.report(store, "training", trained))
 
 
 @flow(name="skerry-calibrate")
 def calibrate(workspace: Path) -> Done:
     """Calibrate the champion's networks again, as a new version."""
-    with Workspace(workspace).locked() as ws:
-        return Done(trained=steps.recalibrate_model(ws, _now()), report=steps.report_on(ws, "training"))
+    with opened(workspace) as store:
+        now = _now()
+        champion = store.models.champion()
+        roles = tasks.split(store, now)
+        model = tasks.calibrate(store, store.models.load(champion.model_version), **tasks.after(roles))
+        reason = f"version {champion.model_version} recalibrated"
+        trained = chains.adopt(store, model, now, reason, champion.trained_at)
+        return Done(trained=trained, report=chains.report(store, "training", trained))
 
 
 @flow(name="skerry-score")
@@ -90,11 +86,12 @@ def score(workspace: Path, files: list[Path] | None = None) -> Done:
         workspace: The workspace's folder.
         files: Files to ingest and score, as paths on the machine that serves the workspace.
     """
-    with Workspace(workspace).locked() as ws:
-        registry.champion(ws)
-        now, checked = _now(), [steps.check_file(ws, path) for path in files or ()]
-        ingested = [steps.ingest_rows(ws, rows, now, to_score=True) for rows in checked]
-        return Done(ingested, scored=steps.score_records(ws, now, [done.seq for done in ingested]))
+    with opened(workspace) as store:
+        store.models.champion()
+        now = _now()
+        valid = [chains.checked(store, path) for path in files or ()]
+        stored = [tasks.store(store, rows, now, to="score") for rows in valid]
+        return Done(stored, scored=chains.score(store, now, stored, [one.seq for one in stored]))
 
 
 @flow(name="skerry-nightly")
@@ -105,33 +102,18 @@ def nightly(workspace: Path, as_of: datetime | None = None) -> Done:
         workspace: The workspace's folder.
         as_of: The time to record, for a backfill. Now, if left empty.
     """
-    with Workspace(workspace).locked() as ws:
-        registry.champion(ws)
-        now, done, served = _now(as_of), Done(), bool(served_at(ws))
-        for path in ws.waiting():
-            try:
-                done.ingested.append(steps.ingest_rows(ws, steps.check_file(ws, path), now))
-                inbox.put_away(ws, path, now)
-            except Refusal as refusal:
-                done.refused[inbox.put_away(ws, path, now, str(refusal)).name] = str(refusal)
-                log.warning("Set aside %s: %s", path.name, refusal)
-        _night(ws, now, done, retrain_here=not served)
-        if served and done.watch and done.watch.retrain:
+    with opened(workspace) as store:
+        store.models.champion()
+        now = _now(as_of)
+        # The trigger that would start a retraining is on `serve`'s server only.
+        is_served = (served_at(store.layout) or "nowhere") == get_current_settings().api.url
+        done = _empty_inbox(store, now)
+        _night(store, now, done, retrain_here=not is_served)
+        if is_served and done.watch and done.watch.retrain:
             payload = {"reason": done.watch.retrain, "as_of": now.isoformat()}
-            emit_event(DRIFT_EVENT, {"prefect.resource.id": resource_id(ws)}, payload=payload)
-        done.report = steps.report_on(ws, "night")
+            emit_event(DRIFT_EVENT, {"prefect.resource.id": resource_id(store.layout)}, payload=payload)
+        done.report = chains.report(store, "night", [done.scored, done.trained])
         return done
-
-
-def _night(ws: Workspace, now: datetime, done: Done, *, retrain_here: bool) -> None:
-    """What follows a night's ingest. Records are scored first, so that a failed retraining delays no answer."""
-    done.watch = steps.monitor_night(ws, now)
-    done.scored = steps.score_records(ws, now)
-    if retrain_here and done.watch.retrain:
-        try:
-            done.trained = steps.train_model(ws, now, f"retrained on {done.watch.retrain}", challenger=True)
-        except Refusal as refusal:
-            done.not_retrained = str(refusal)
 
 
 @flow(name="skerry-retrain")
@@ -143,31 +125,62 @@ def retrain(workspace: Path, only_if_due: bool = False, as_of: datetime | None =
         only_if_due: Do nothing unless a nightly run has asked for a retraining that has not been done.
         as_of: The time to record. Now, if left empty.
     """
-    with Workspace(workspace).locked() as ws:
-        registry.champion(ws)
-        reason = retrain_due(ws)
+    with opened(workspace) as store:
+        store.models.champion()
+        reason = store.state.retrain_due
         if only_if_due and not reason:
             log.info("No retraining is due")
             return Done()
-        trained = steps.train_model(ws, _now(as_of), f"retrained on {reason or 'request'}", challenger=True)
-        return Done(trained=trained, report=steps.report_on(ws, "training"))
+        now = _now(as_of)
+        trained = chains.challenge(store, chains.new_model(store, now), now, f"retrained on {reason or 'request'}")
+        return Done(trained=trained, report=chains.report(store, "training", trained))
 
 
 @flow(name="skerry-backtest")
 def backtest(workspace: Path, file: Path, warmup: timedelta, label_delay: timedelta) -> Done:
     """Replay a file's history through the nightly code."""
-    # While one connection stays open, the thousands of others open at no cost.
-    with Workspace(workspace).locked() as ws, ws.store():
-        history = History(ws, steps.check_file(ws, file), warmup, label_delay)
-        labelled, unlabelled = history.warm_up()
-        steps.ingest_rows(ws, labelled, history.start, provided=fix_split)
-        steps.ingest_rows(ws, unlabelled, history.start)
-        steps.train_model(ws, history.start, "trained on the warm-up")
-        steps.score_records(ws, history.start)
-        with bar("Replaying nights", len(history.nights())) as advance:
+    with opened(workspace) as store, store.kept_warm():
+        history = History(store, chains.checked(store, file), warmup, label_delay)
+        start = history.start
+        stored = tasks.store(store, history.labelled_at_start(), start, to="train")
+        waiting = tasks.store(store, history.unlabelled_at_start(), start)
+        trained = chains.adopt(store, chains.new_model(store, start, stored), start, "trained on the warm-up")
+        chains.score(store, start, [trained, waiting])
+        with progress.bar("Replaying nights", len(history.nights())):
             for now in history.nights():
-                for rows in history.arrivals(now):
-                    steps.ingest_rows(ws, rows, now)
-                _night(ws, now, Done(), retrain_here=True)
-                advance(1)
-        return Done(policies=history.sum_up(), report=steps.report_on(ws, "backtest"))
+                done = Done([tasks.store(store, rows, now) for rows in history.arrivals(now)])
+                _night(store, now, done, retrain_here=True)
+                progress.advance(1)
+        return Done(policies=history.sum_up(), report=chains.report(store, "backtest", None))
+
+
+def _empty_inbox(store: Store, now: datetime) -> Done:
+    """Store each file, or set it aside with its reason."""
+    done = Done()
+    for path in store.layout.waiting():
+        try:
+            done.ingested.append(tasks.store(store, chains.checked(store, path), now))
+            inbox.put_away(store.layout, path, now)
+        except Refusal as refusal:
+            place = inbox.put_away(store.layout, path, now, str(refusal))
+            done.refused[place.name] = str(refusal)
+            log.warning("Set aside %s: %s", path.name, refusal)
+    return done
+
+
+def _night(store: Store, now: datetime, done: Done, *, retrain_here: bool) -> None:
+    """What follows a night's ingest. Records are scored first, so that a failed retraining delays no answer."""
+    done.watch = tasks.monitor(store, now, **tasks.after(done.ingested))
+    done.scored = chains.score(store, now, done.watch)
+    if retrain_here and done.watch.retrain:
+        try:
+            model = chains.new_model(store, now, done.scored)
+            done.trained = chains.challenge(store, model, now, f"retrained on {done.watch.retrain}")
+        except Refusal as refusal:
+            done.not_retrained = str(refusal)
+
+
+def _now(as_of: datetime | None = None) -> datetime:
+    if as_of is None:
+        return datetime.now(UTC)
+    return as_of.astimezone(UTC) if as_of.tzinfo else as_of.replace(tzinfo=UTC)

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import secrets
 import shutil
 import socket
 import subprocess
@@ -17,7 +18,20 @@ from skerry.errors import Refusal
 from skerry.flows import lifeline
 
 HOST = "127.0.0.1"
-START_SECONDS = 300
+START_SECONDS = 300  # building the database on a busy machine can take minutes
+FOR_OTHER_SERVERS = ("PREFECT_API_", "PREFECT_CLIENT_CUSTOM_HEADERS", "PREFECT_PROFILE")
+"""How the names begin of the user's variables that this server must not inherit."""
+
+
+def password(folder: Path) -> str:
+    """The server's 'user:password', made at first use, and readable by its owner alone."""
+    path = folder / "password"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    with FileLock(folder / "password.lock"):
+        path.touch(mode=0o600)
+        if not path.read_text().strip():
+            path.write_text(f"skerry:{secrets.token_urlsafe(18)}\n")
+        return path.read_text().strip()
 
 
 @contextmanager
@@ -57,7 +71,10 @@ def _log(folder: Path, port: int) -> Path:
 @contextmanager
 def _child(folder: Path, secret: str, port: int) -> Iterator[str]:
     """In a session of its own, so that Ctrl-C stops its clients first: a runner whose server has gone hangs."""
+    inherited = {name: value for name, value in os.environ.items() if not name.startswith(FOR_OTHER_SERVERS)}
     settings = {
+        "PREFECT_HOME": str(folder),  # so it reads none of the user's profiles
+        "PREFECT_API_AUTH_STRING": secret,
         "PREFECT_SERVER_API_AUTH_STRING": secret,
         "PREFECT_SERVER_DATABASE_CONNECTION_URL": "sqlite+aiosqlite:///prefect.db",  # a URL cannot hold every path
         "PREFECT_SERVER_UI_API_URL": "/api",  # the page's own origin, also through a tunnel
@@ -70,7 +87,7 @@ def _child(folder: Path, secret: str, port: int) -> Iterator[str]:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(port)],
             cwd=folder,
-            env=os.environ | settings | lifeline.offered(),
+            env=inherited | settings | lifeline.offered(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=log,

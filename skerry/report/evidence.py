@@ -5,7 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
-from skerry.model.drawing import Drawn
+from skerry.plots.sets import Drawn
 
 FILE = "evidence.json"
 Point = tuple[float, float, float, float]

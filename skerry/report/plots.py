@@ -14,14 +14,16 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from skerry.model import drawing
-from skerry.model.drawing import INK, MISS, PALE, PLAIN, SET, legend, literal, panels
+from skerry.conformal.metrics import FIFTHS
+from skerry.monitoring.verdict import FIGURES, averaged
+from skerry.plots.layout import INK, MISS, PALE, PLAIN, SET, legend, literal, name_ticks, panels
+from skerry.plots.sets import are_ordered, plot_curves, plot_pieces
 from skerry.report.evidence import Comparison, Evidence, Point
-from skerry.report.facts import FIGURES, Facts, Row, averaged
+from skerry.report.facts import Facts
+from skerry.sql import Row
 
 MOST_BARS = 24
 GUIDE: dict[str, Any] = {"color": "#7b8790", "linestyle": "--", "linewidth": 1, "zorder": 1}
-FIFTHS = {"XS": "lowest", "S": "low", "M": "middle", "L": "high", "XL": "highest"}
 
 
 def pictures(facts: Facts) -> dict[str, str]:
@@ -34,7 +36,7 @@ def pictures(facts: Facts) -> dict[str, str]:
         figures = {
             "examples": evidence and examples(evidence),
             "widths": evidence and evidence.comparison and widths(evidence.comparison),
-            "calibration": evidence and calibration(evidence, facts.reliability, len(facts.workspace.schema.targets)),
+            "calibration": evidence and calibration(evidence, facts.reliability, len(facts.targets)),
             "strata": facts.strata and strata(facts),
             "history": facts.history[1:] and history(facts),
             "drift": facts.features and drift(facts.features),
@@ -52,18 +54,18 @@ def _address(figure: Figure) -> str:
 def examples(evidence: Evidence) -> Figure:
     records = evidence.examples
     if len(records[0]) > 1:
-        return drawing.plot_curves(records, ["A narrow one", "Narrower than most", "Wider than most", "A wide one"])
-    return drawing.plot_lines([one for (one,) in records], [one.target for (one,) in records])
+        return plot_curves(records, ["A narrow one", "Narrower than most", "Wider than most", "A wide one"])
+    return plot_pieces([one for (one,) in records], [one.target for (one,) in records])
 
 
 def widths(comparison: Comparison) -> Figure:
     names, (own, plain) = list(comparison.widths), np.array(list(comparison.widths.values())).T
-    if drawing.are_ordered(names):
+    if are_ordered(names):
         figure, (ax,) = panels(["Mean width"], 1, 1.7)
         ax.plot(plain, color=PLAIN)
         ax.plot(own, "s", color=SET, markersize=4)
         ax.set_ylim(0)
-        drawing.name_ticks(ax, names, 8)
+        name_ticks(ax, names, 8)
     else:
         names, own, plain = names[:12], own[:12], plain[:12]
         title = f"Mean width{_of('the first', names, comparison.widths)}"
@@ -113,13 +115,13 @@ def strata(facts: Facts) -> Figure:
     """Coverage with its error bars by target, by fifth of the predicted value, and by segment."""
     fifths = {name: [row for row in facts.scope("magnitude") if row["stratum"] == key] for key, name in FIFTHS.items()}
     targets, segments = facts.scope("target"), sorted(facts.scope("segment"), key=lambda row: _natural(row["stratum"]))
-    groups = {
+    sections = {
         "By target": [(row["target"], row) for row in targets if targets[1:]],
         "By predicted value": [(f"{name} fifth", averaged(rows)) for name, rows in fifths.items() if rows],
         "By segment": [(row["stratum"] or "(blank)", row) for row in segments],
     }
     shown = {}
-    for title, rows in groups.items():
+    for title, rows in sections.items():
         if lowest := rows if len(rows) <= MOST_BARS else sorted(rows, key=lambda row: row[1]["picp"])[:12]:
             shown[title + _of("the lowest", lowest, rows)] = lowest
     first = next(iter(shown), "Overall")
@@ -150,7 +152,7 @@ def history(facts: Facts) -> Figure:
             for ax, values in ((above, share), (below, width)):
                 ax.plot(days, np.array(values, float), color=colour, marker="." if len(rows) < 20 else "")
             keys["the first model, frozen" if policy == "frozen" else "nightly"] = (colour, "_")
-    above.axhline(facts.workspace.settings.level[0], **GUIDE)
+    above.axhline(facts.level, **GUIDE)
     low = above.get_ylim()[0]  # before the band, which is very wide on the first nights
     above.set_ylim(low - 0.2 * (1 - low), 1.01)
     if "picp_low" in rows[0]:

@@ -7,7 +7,8 @@ from typing import Literal
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from skerry.report.plots import FIFTHS, number
+from skerry.conformal.metrics import FIFTHS
+from skerry.report.plots import number
 
 Dialect = Literal["html", "markdown"]
 _MARKS = re.compile(r"[\\`*\[\]<>|&~#$@\r\n]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.")

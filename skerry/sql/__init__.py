@@ -1,6 +1,8 @@
 """Skerry's SQL. Each file holds named queries, and every value reaches them as a parameter."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib.resources import files
 from typing import Any
@@ -8,6 +10,7 @@ from typing import Any
 import duckdb
 
 Connection = duckdb.DuckDBPyConnection
+Row = dict[str, Any]
 
 
 def text(file: str) -> str:
@@ -51,3 +54,17 @@ def one(db: Connection, name: str, /, **values: object) -> tuple[Any, ...]:
     """The only row of a query that always has one."""
     (row,) = select(db, name, **values).fetchall()
     return row
+
+
+def rows(db: Connection, name: str, /, **values: object) -> list[Row]:
+    found = select(db, name, **values)
+    return [dict(zip(found.columns, row, strict=True)) for row in found.fetchall()]
+
+
+@contextmanager
+def kept_as(db: Connection, table: str, name: str, /, **values: object) -> Iterator[None]:
+    """Keep a query's rows as a temporary table, for the queries inside this block."""
+    ((statement, own),) = _statements(db, name, values)
+    db.execute(f"CREATE OR REPLACE TEMP TABLE {table} AS {statement.query}", own)
+    yield
+    db.execute(f"DROP TABLE {table}")  # after an error, the connection is closed instead

@@ -1,4 +1,5 @@
--- The store's schema. A workspace of format N has had the first N of these applied.
+-- The store's schema. Each entry is applied once, in order, and listed in `migrations`.
+-- A released entry never changes: add another after it.
 
 -- name: format_1
 -- The ledger. A step's files count, and are published, once its row is here. seq orders everything.
@@ -48,3 +49,22 @@ CREATE TABLE outcomes (
     model_version INTEGER, batch_id INTEGER, scored_at TIMESTAMPTZ, judged_at TIMESTAMPTZ,
     seq INTEGER NOT NULL, record_seq INTEGER NOT NULL
 );
+
+-- name: format_2_migrations
+CREATE TABLE migrations (name VARCHAR NOT NULL);
+
+-- name: format_2_label_history
+-- A corrected label is a new row, and the earlier one is marked, as with records. Format 1 kept only the last value.
+ALTER TABLE labels ADD COLUMN replaced INTEGER;
+
+-- name: format_2_manifest
+-- The files of the tables that grow. Each holds the rows of the steps from first_seq to last_seq.
+CREATE TABLE manifest (
+    table_name VARCHAR NOT NULL, path VARCHAR NOT NULL, first_seq INTEGER NOT NULL, last_seq INTEGER NOT NULL
+);
+INSERT INTO manifest FROM files_by_name;
+
+-- name: format_2_state
+-- `levels` was a pair: the levels, and the step that first published them.
+INSERT INTO state SELECT 'levels_from', value -> 1 FROM state WHERE key = 'levels';
+UPDATE state SET value = value -> 0 WHERE key = 'levels';

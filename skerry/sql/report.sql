@@ -1,5 +1,8 @@
 -- Tables that grow night by night are read from lists of their newest files, so a report's cost does not grow with them.
 
+-- name: manifest
+FROM manifest ORDER BY last_seq DESC, path;
+
 -- name: models
 FROM models ORDER BY model_version DESC;
 
@@ -35,14 +38,16 @@ SELECT policy, sum(n) AS n, sum(covered) / sum(n) AS picp, weighted_avg(width, n
 FROM backtest GROUP BY policy ORDER BY policy DESC;
 
 -- name: replayed
--- A row for each fully judged record, with its targets in order; past $most, an even sample.
-SELECT coalesce(segment, '') AS segment, coalesce(lower(entity), time::DATE::VARCHAR) AS unit, covered, width, median
-FROM (
-    SELECT record_id, list(covered ORDER BY j) AS covered, list(width ORDER BY j) AS width, list(median ORDER BY j) AS median
-    FROM (SELECT *, list_position($targets::VARCHAR[], target) AS j FROM outcomes WHERE level = $level)
-    WHERE md5_number_upper(record_id) / 2 ** 64 * (SELECT max(n) FROM (SELECT sum(n) AS n FROM backtest GROUP BY policy)) < $most
-    GROUP BY record_id HAVING count(*) = len($targets::VARCHAR[])
-) JOIN records USING (record_id) WHERE time >= (SELECT min(day) FROM backtest);
+-- The outcomes of the fully judged records; past $most records, an even sample.
+WITH complete AS (
+    FROM outcomes JOIN records USING (record_id)
+    WHERE level = $level AND time >= (SELECT min(day) FROM backtest)
+      AND md5_number_upper(record_id) / 2 ** 64 * (SELECT sum(n) FROM backtest WHERE policy = 'nightly') < $most
+    QUALIFY count(*) OVER (PARTITION BY record_id) = len($targets::VARCHAR[])
+)
+SELECT dense_rank() OVER (ORDER BY record_id) - 1 AS record, target, missed_by, width, median, segment,
+       coalesce(lower(entity), time::DATE::VARCHAR) AS cluster
+FROM complete;
 
 -- name: signals
 -- Each signal's last check, the furthest beyond its threshold first.

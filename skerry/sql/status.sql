@@ -4,7 +4,7 @@
 SELECT count(*) AS files, coalesce(sum(stored), 0) AS stored, coalesce(sum(quarantined), 0) AS quarantined FROM files;
 
 -- name: champion
-SELECT model_version, if(pinned, ' (pinned)', '') AS pinned, strftime(trained_at, '%Y-%m-%d %H:%M UTC') AS trained,
+SELECT model_version, pinned, strftime(trained_at, '%Y-%m-%d %H:%M UTC') AS trained,
        level, picp, picp_low, picp_high, n_test AS n
 FROM models WHERE status = 'champion';
 
@@ -16,6 +16,11 @@ SELECT "records", model_version, strftime(scored_at, '%Y-%m-%d %H:%M UTC') AS sc
 SELECT level, target, picp, picp_low, picp_high, n, strftime(evaluated_at, '%Y-%m-%d') AS day
 FROM (FROM coverage WHERE source = 'live' AND scope IN ('joint', 'target') QUALIFY seq = max(seq) OVER ())
 QUALIFY row_number() OVER (PARTITION BY level ORDER BY scope, picp) = 1 ORDER BY level;
+
+-- name: promised
+-- The latest live coverage of what the level is about, at the monitored level or else at the lowest.
+SELECT level, n, picp, picp_low, picp_high FROM coverage WHERE source = 'live'
+QUALIFY rank() OVER (ORDER BY seq DESC, level <> $level, level, scope <> $scope, scope <> 'target') = 1;
 
 -- name: alarms
 SELECT signal, statistic, threshold, action FROM (

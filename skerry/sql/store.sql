@@ -5,11 +5,21 @@ SELECT coalesce(max(seq), 0) FROM steps;
 INSERT INTO steps VALUES ($seq, $kind, $now);
 
 -- name: state
-SELECT value FROM state WHERE key = $key;
+SELECT coalesce(json_group_object(key, value), '{}') FROM state;
 
 -- name: set_state
-DELETE FROM state WHERE key = $key;
-INSERT INTO state VALUES ($key, $value);
+DELETE FROM state;
+INSERT INTO state SELECT key, value FROM json_each($state::JSON);
+
+-- name: tables
+SELECT list(table_name) FROM duckdb_tables() WHERE NOT temporary;
+
+-- name: migrations
+SELECT list(name) FROM migrations;
+
+-- name: set_migrations
+DELETE FROM migrations;
+INSERT INTO migrations SELECT unnest($names::VARCHAR[]);
 
 -- name: models
 SELECT * FROM models ORDER BY model_version;
@@ -23,3 +33,13 @@ SELECT * FROM batches ORDER BY batch_id;
 
 -- name: files
 SELECT * EXCLUDE (digest) FROM files ORDER BY seq;
+
+-- name: manifest
+SELECT * FROM manifest ORDER BY table_name, last_seq, path;
+
+-- name: add_to_manifest
+INSERT INTO manifest VALUES ($table, $path, $seq, $seq);
+
+-- name: files_of_steps
+SELECT list(path ORDER BY path) FROM manifest
+WHERE table_name = $table AND EXISTS (FROM unnest($steps::INTEGER[]) AS wanted(seq) WHERE seq BETWEEN first_seq AND last_seq);

@@ -59,6 +59,9 @@ CREATE OR REPLACE TEMP VIEW models AS FROM files_of('models');
 -- name: files
 CREATE OR REPLACE TEMP VIEW files AS FROM files_of('files');
 
+-- name: manifest
+CREATE OR REPLACE TEMP VIEW manifest AS FROM files_of('manifest');
+
 -- name: inside
 -- Is this value inside the record's set? One row for each level.
 CREATE OR REPLACE TEMP MACRO inside(record, name, value) AS TABLE

@@ -1,1 +1,1 @@
-"""Files on disk: the workspace, its store, its models and its published tables."""
+"""Files on disk: a workspace's store, models and published tables. Tasks reach them through `store.Store`."""

@@ -1,17 +1,12 @@
-"""Where things are in a workspace, and read-only SQL over its published tables. Quick to import."""
+"""Where things are in a workspace. Quick to import."""
 
-import glob
 import json
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from skerry import sql
 from skerry.errors import Refusal
 
-FORMAT = 1
+FORMAT = 2
 UNFINISHED = (".tmp", ".part", ".partial", ".filepart", ".crdownload")
 
 
@@ -22,6 +17,7 @@ class Layout:
         self.settings_file = root / "skerry.toml"
         self.expectations = root / "expectations.json"
         self.store_file = root / "store.duckdb"
+        self.views_file = root / "views.sql"
         self.inbox = root / "inbox"
         self.tables = root / "tables"
         self.reports = root / "reports"
@@ -51,32 +47,6 @@ class Layout:
                 f"{FORMAT}. Upgrade Skerry to open it."
             )
         return found
-
-    @contextmanager
-    def views(self, query: str | None = None) -> Iterator[sql.Connection]:
-        """A connection of its own with the views, or just those that a query names. It takes no lock."""
-        self.description()
-        if not (self.tables / "batches" / "batches.parquet").exists():
-            raise Refusal(f"{self.root} has no tables yet. Let its first run finish, or start that run again.")
-        definitions = sql.queries("views")
-        everything = query is None or re.search(r"(?i)\bshow\b|information_schema|duckdb_", query)
-        wanted = set(definitions) if everything else set(re.findall(r"\w+", str(query).lower()))
-        for name in reversed(definitions):  # a definition names only earlier ones
-            if name in wanted:
-                wanted |= set(re.findall(r"\w+", re.sub(r"--.*", "", definitions[name])))
-        with sql.connect(temp_directory="") as db:
-            db.execute("SET VARIABLE skerry_workspace = ?", [glob.escape(str(self.root))])
-            for name in definitions:
-                if name in wanted:
-                    db.execute(definitions[name])
-            yield db
-
-    def rows(self, name: str, /, **values: object) -> list[dict[str, Any]]:
-        """A named query over the views."""
-        file, query = name.split(".")
-        with self.views(sql.queries(file)[query]) as db:
-            found = sql.select(db, name, **values)
-            return [dict(zip(found.columns, row, strict=True)) for row in found.fetchall()]
 
     def waiting(self) -> list[Path]:
         """The inbox's files in name order, without hidden ones, spreadsheets' locks and unfinished transfers."""

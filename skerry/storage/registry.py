@@ -1,13 +1,19 @@
-"""Model versions: their folders, and which one is the champion."""
+"""The store's model versions, and which one is the champion."""
 
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from skerry import sql
 from skerry.errors import Refusal
-from skerry.storage.workspace import Step, Workspace, set_state
+from skerry.monitoring.alarms import Cusums
+from skerry.storage.ledger import Ledger, Step
+
+if TYPE_CHECKING:
+    from skerry.estimator.model import Model
 
 
 @dataclass(frozen=True)
@@ -22,7 +28,7 @@ class Version:
     trained_at: datetime
     seq: int
     preset: str
-    n_train: int
+    n_train: int | None
     n_calibration: int
     n_test: int
     level: float
@@ -33,47 +39,65 @@ class Version:
     pieces: float | None
 
 
-def versions(db: sql.Connection) -> list[Version]:
-    return [Version(**row) for row in sql.select(db, "store.models").to_arrow_table().to_pylist()]
+@dataclass(frozen=True)
+class Registry:
+    """The model's code is imported only to load or save one, as it takes seconds."""
 
+    ledger: Ledger
 
-def find_champion(db: sql.Connection) -> Version | None:
-    return next((version for version in versions(db) if version.status == "champion"), None)
+    def versions(self) -> list[Version]:
+        with self.ledger.database.connection() as db:
+            return [Version(**row) for row in sql.select(db, "store.models").to_arrow_table().to_pylist()]
 
+    def find_champion(self) -> Version | None:
+        return next((version for version in self.versions() if version.status == "champion"), None)
 
-def champion(workspace: Workspace) -> Version:
-    with workspace.store() as db:
-        if found := find_champion(db):
+    def champion(self) -> Version:
+        if found := self.find_champion():
             return found
-    raise Refusal(f"The workspace at {workspace.root} has no model yet. Run `skerry train` first.")
+        raise Refusal(f"The workspace at {self.ledger.layout.root} has no model yet. Run `skerry train` first.")
+
+    def last_trained(self) -> Version:
+        """The latest version with networks of its own, whatever became of it."""
+        return [version for version in self.versions() if version.trained_at == version.created_at][-1]
+
+    def load(self, number: int) -> "Model":
+        from skerry.estimator.saving import load_model
+
+        return load_model(self.ledger.layout.model_folder(number))
+
+    def add(self, step: Step, version: Version, model: "Model") -> Path:
+        """Store a version. What else is written to the folder that this returns is published with it."""
+        from skerry.estimator.saving import save_model
+
+        folder = step.staging(self.ledger.layout.model_folder(version.model_version))
+        save_model(folder, model)
+        step.db.from_arrow(pa.Table.from_pylist([vars(version)])).insert_into("models")
+        if version.status == "champion":
+            _crown(step, version.model_version, pinned=version.pinned)
+        step.state.retrain_due = None
+        step.republish("models")
+        return folder
+
+    def promote(self, number: int | None, now: datetime, *, pinned: bool) -> int:
+        """Make a version the champion, or with None just pin or unpin the present one."""
+        present = self.champion().model_version
+        number = present if number is None else number
+        last = len(self.versions())
+        if not 1 <= number <= last:
+            raise Refusal(f"There is no model version {number}. `skerry models` lists 1 to {last}.")
+        with self.ledger.step("promote", now) as step:
+            if number == present:
+                sql.run(step.db, "store.crown", version=present, pinned=pinned)
+            else:
+                _crown(step, number, pinned=pinned)
+            step.republish("models")
+        return number
 
 
-def add(step: Step, version: Version) -> None:
-    step.db.from_arrow(pa.Table.from_pylist([vars(version)])).insert_into("models")
-    if version.status == "champion":
-        crown(step, version.model_version, pinned=version.pinned)
-    set_state(step.db, "retrain_due", None)
-    step.republish("models")
-
-
-def crown(step: Step, number: int, *, pinned: bool) -> None:
+def _crown(step: Step, number: int, *, pinned: bool) -> None:
     """The evidence against the last champion says nothing of this one, so alarms start afresh."""
     sql.run(step.db, "store.crown", version=number, pinned=pinned)
-    set_state(step.db, "crowned", step.seq)
-    set_state(step.db, "cusums", {})
-    set_state(step.db, "retrain_due", None)
-
-
-def promote(workspace: Workspace, number: int | None, now: datetime, *, pinned: bool) -> int:
-    """Make a version the champion, or with None just pin or unpin the present one."""
-    present = champion(workspace).model_version
-    with workspace.step("promote", now) as step:
-        known = [version.model_version for version in versions(step.db)]
-        if number is not None and number not in known:
-            raise Refusal(f"There is no model version {number}. `skerry models` lists 1 to {known[-1]}.")
-        if number in (None, present):
-            sql.run(step.db, "store.crown", version=present, pinned=pinned)
-        else:
-            crown(step, int(number or present), pinned=pinned)
-        step.republish("models")
-    return number or present
+    step.state.crowned = step.seq
+    step.state.cusums = Cusums()
+    step.state.retrain_due = None

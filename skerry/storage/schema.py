@@ -1,8 +1,6 @@
-"""What each column of the user's table is, decided from the first file."""
+"""What each column of the user's table is."""
 
 import re
-from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Literal
 
 import pandas as pd
@@ -11,12 +9,32 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from skerry import sql
-from skerry.choices import MAX_TARGETS
 from skerry.errors import Refusal, did_you_mean
 from skerry.settings import Settings
-from skerry.storage.readers import Column, ReadOptions, Source, open_table
+from skerry.storage.layout import Layout
 
+Mark = Literal[".", ","]
 TYPES = {"number": pa.float64(), "text": pa.string(), "boolean": pa.bool_(), "time": pa.timestamp("us", "UTC")}
+
+
+class Column(BaseModel, frozen=True):
+    """How to read one column. Saved and handed back, it reads later files as the first was read."""
+
+    name: str
+    kind: Literal["number", "text", "boolean", "time"]
+    verbatim: bool = False
+    """Only an empty cell is missing, so that NA is Namibia."""
+    decimal: Mark | None = None
+    unit: str | None = None
+    """What is typed beside each number ("$", "kg"), "" for nothing, or "h:m" for times of day."""
+    date_format: str | None = None
+    """One of "dmy", "mdy", "ymd" and "numeric", or a strptime format."""
+    parts: tuple[str, ...] = ()
+    """The file's columns, where several make one time."""
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return self.parts or (self.name,)
 
 
 class Schema(BaseModel, frozen=True):
@@ -67,20 +85,22 @@ class Schema(BaseModel, frozen=True):
     def segments(self, stored: pa.Table) -> pd.Series | None:
         return stored["segment"].to_pandas() if self.segment else None
 
+    def records_table(self) -> pa.Schema:
+        """The columns of the published table `records`."""
+        names = self.published_id_names()
+        ids = [(names[alias], TYPES[column.kind]) for alias, column in self.id_columns.items()]
+        texts = [(name, pa.string()) for name in ("entity", "segment", "file")]
+        head = [("record_id", pa.string()), *ids, ("time", TYPES["time"])]
+        return pa.schema([*head, *texts, ("line", pa.int64()), ("seq", pa.int32())])
+
     def published_id_names(self) -> dict[str, str]:
         """Each id column's name in `records`: one that needs no quoting and is no other column's."""
         if not self.ids:
             return {}
         with sql.connect() as db:
             reserved = db.execute("SELECT keyword_name FROM duckdb_keywords() WHERE keyword_category <> 'unreserved'")
-            taken = {word for (word,) in reserved.fetchall()} | {
-                "record_id",
-                "entity",
-                "segment",
-                "file",
-                "line",
-                "seq",
-            }
+            taken = {word for (word,) in reserved.fetchall()}
+        taken |= {"record_id", "entity", "segment", "file", "line", "seq"}
         names: dict[str, str] = {}
         for alias, column in self.id_columns.items():
             name = re.sub(r"[^a-z0-9]+", "_", column.name.lower()).strip("_")
@@ -90,82 +110,8 @@ class Schema(BaseModel, frozen=True):
         return names
 
 
-def read_options(settings: Settings, expected: tuple[str, ...]) -> ReadOptions:
-    return ReadOptions(settings.missing, settings.date_format, settings.decimal, settings.table, expected)
-
-
-def describe(path: Path, settings: Settings) -> Schema:
-    """Match the settings' names to a file's columns, and infer the others' kinds."""
-    if not settings.target:
-        raise Refusal("No target is set. Name the column to predict with --target COL.")
-    named = (*settings.target, *settings.id, *settings.time)
-    with open_table(path, read_options(settings, tuple(name for name in named if "*" not in name))) as source:
-        target, ids, time, ignore, entity, segment = (
-            _matching(source, path, option, names)
-            for option, names in {
-                "target": settings.target,
-                "id": settings.id,
-                "time": settings.time,
-                "ignore": settings.ignore,
-                "entity": (settings.entity,) if settings.entity else (),
-                "segment": (settings.segment,) if settings.segment else (),
-            }.items()
-        )
-        target = [name for name in target if name not in ignore] or target
-        for name in set(target) & {*ids, *time, *ignore, *entity, *segment}:
-            raise Refusal(f"Column {name!r} is a target and has another role too. Give it only one.")
-        if len(target) > MAX_TARGETS:
-            raise Refusal(f"There are {len(target):,} targets, and the limit is {MAX_TARGETS:,}. Split the job.")
-        if settings.time_format and not time:
-            raise Refusal("--time-format describes the time columns, and there are none. Name them with --time.")
-        # One id column names a record and says nothing of it. Parts of an id, such as a store, do.
-        unused = {*target, *time, *ignore, *entity, *(ids if len(ids) == 1 else ())}
-        several = ids if len(ids) > 1 else []
-        inferred = source.infer([n for n in source.names if n not in unused or n in target or n in several])
-        kinds = {column.name: column for column in inferred}
-        when = source.infer_time(time, settings.time_format) if time else None
-        schema = Schema(
-            targets=tuple(kinds[name] for name in target),
-            features=(*(column for column in inferred if column.name not in unused), *([when] if when else [])),
-            # A date within an id is read as a date, so that the id survives another spelling.
-            ids=tuple(kinds[n] if n in several and kinds[n].kind == "time" else _as_typed(n) for n in ids),
-            time=when,
-            entity=_as_typed(entity[0]) if entity else None,
-            segment=_as_typed(segment[0]) if segment else None,
-            keyed_by="id" if ids else "time" if when else "row",
-        )
-        _check(schema, settings, path)
-        if schema.keyed_by == "time" and not _unique(source, schema):
-            return schema.model_copy(update={"keyed_by": "row"})
-        return schema
-
-
-def _as_typed(name: str) -> Column:
-    return Column(name=name, kind="text", verbatim=True)
-
-
-def _matching(source: Source, path: Path, option: str, names: tuple[str, ...]) -> list[str]:
-    found: list[str] = []
-    for name in names:
-        exact = source.find(name)
-        pattern = name.casefold() if option in ("target", "ignore") else ""
-        matches = [exact] if exact else [n for n in source.names if fnmatchcase(n.casefold(), pattern)]
-        if not matches:
-            raise Refusal(f"{path.name} has no column {name!r} for --{option}. {did_you_mean(name, source.names)}")
-        found += matches
-    return list(dict.fromkeys(found))
-
-
-def _check(schema: Schema, settings: Settings, path: Path) -> None:
-    for column in schema.targets:
-        if column.kind != "number":
-            raise Refusal(
-                f"Target {column.name!r} in {path.name} holds {column.kind} values, and Skerry predicts numbers. "
-                "Choose a numeric column or, if some text there means an empty cell, name it with --missing."
-            )
-    if not schema.features:
-        raise Refusal(f"{path.name} has no column left to predict from. Ignore fewer, or add features.")
-    declared_bounds(schema, settings)
+def read_schema(layout: Layout) -> Schema:
+    return Schema.model_validate(layout.description()["schema"])
 
 
 def declared_bounds(schema: Schema, settings: Settings) -> dict[str, tuple[float, float]]:
@@ -174,15 +120,6 @@ def declared_bounds(schema: Schema, settings: Settings) -> dict[str, tuple[float
             f"skerry.toml has bounds for {name!r}, which is no target. {did_you_mean(name, schema.target_names)}"
         )
     return settings.bounds or {}
-
-
-def _unique(source: Source, schema: Schema) -> bool:
-    """Whether time and entity tell rows apart. A few clashes, such as a clock change makes, are quarantined."""
-    chunks = [chunk.table for chunk in source.chunks(schema.key_columns)]
-    if not chunks:
-        return True
-    keys = pa.concat_tables(chunks).drop_null()
-    return bool(len(keys.group_by(keys.column_names).aggregate([])) >= 0.999 * len(keys))
 
 
 def record_ids(table: pa.Table, schema: Schema) -> pa.ChunkedArray:

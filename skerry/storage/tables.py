@@ -38,10 +38,13 @@ SCHEMAS = {
     name: pa.schema((column.split(":")[0], _TYPES[column.split(":")[1]]) for column in columns.split())
     for name, columns in _COLUMNS.items()
 }
+REJECTS = pa.schema({"line": pa.int64(), "column_name": pa.string(), "value": pa.string(), "reason": pa.string()})
+"""The rows of one file that are to be quarantined."""
 _VARIED = {"lower", "upper", "probability", "median", "hull_lower", "hull_upper", "width", "actual", "missed_by"}
 
 
 def file_name(seq: int, part: int = 0) -> str:
+    """It only has to be new. The manifest says what a file holds."""
     return f"{seq:07d}-{part:04d}.parquet"
 
 

@@ -12,10 +12,10 @@ import pandas as pd
 
 from skerry.errors import Refusal
 from skerry.storage.schema import Schema, declared_bounds
-from skerry.storage.workspace import Workspace
+from skerry.storage.store import Store
 
 Rule = dict[str, Any]  # an expectation as Great Expectations writes it in JSON
-WATCHED_FEATURES = 50
+WATCHED_FEATURES = 50  # each costs Great Expectations some hundredths of a second, on every file
 _one_at_a_time = threading.Lock()  # a context used from several threads at once gives wrong counts
 
 
@@ -61,17 +61,17 @@ def as_json(rules: list[Rule]) -> str:
     return json.dumps({"name": "skerry", "expectations": rules}, indent=1, ensure_ascii=False)
 
 
-def saved(workspace: Workspace) -> list[Rule]:
+def saved(store: Store) -> list[Rule]:
     try:
-        return [dict(rule) for rule in json.loads(workspace.expectations.read_bytes())["expectations"]]
+        return [dict(rule) for rule in json.loads(store.layout.expectations.read_bytes())["expectations"]]
     except (ValueError, KeyError, TypeError) as error:
         raise Refusal(
-            f"{workspace.expectations} is no suite in JSON ({error}). Mend it, or delete it to have one inferred."
+            f"{store.layout.expectations} is no suite in JSON ({error}). Mend it, or delete it to have one inferred."
         ) from None
 
 
-def from_bounds(workspace: Workspace) -> Iterator[Rule]:
-    for name, bounds in declared_bounds(workspace.schema, workspace.settings).items():
+def from_bounds(store: Store) -> Iterator[Rule]:
+    for name, bounds in declared_bounds(store.schema, store.settings).items():
         ends = zip(("min_value", "max_value"), bounds, strict=True)
         if finite := {key: end for key, end in ends if math.isfinite(end)}:
             yield _rule("be_between", "critical", name, **finite)

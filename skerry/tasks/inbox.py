@@ -7,9 +7,9 @@ from pathlib import Path
 from skerry.storage.layout import Layout
 
 
-def put_away(workspace: Layout, path: Path, now: datetime, refusal: str | None = None) -> Path:
+def put_away(layout: Layout, path: Path, now: datetime, refusal: str | None = None) -> Path:
     """Move a file to done/DATE/ or, with its reason beside it, to refused/. Nothing is overwritten."""
-    folder = workspace.inbox / "refused" if refusal else workspace.inbox / "done" / f"{now:%Y-%m-%d}"
+    folder = layout.inbox / "refused" if refusal else layout.inbox / "done" / f"{now:%Y-%m-%d}"
     folder.mkdir(parents=True, exist_ok=True)
     places = (folder / (f"{copy}-{path.name}" if copy > 1 else path.name) for copy in count(1))
     place = next(place for place in places if not place.exists())

@@ -1,114 +1,90 @@
-"""Stores a validated file's records and labels."""
+"""Reads a user's file into typed scratch files. Nothing is stored yet."""
 
-from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
-from datetime import datetime
-from typing import Any, Literal
+import logging
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from difflib import get_close_matches
+from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from skerry import sql
 from skerry.errors import Refusal
-from skerry.storage import tables
-from skerry.storage.workspace import Step, Workspace
-from skerry.tasks.expectations import Check
-from skerry.tasks.validate import Validated
+from skerry.sources.describing import read_options
+from skerry.sources.readers import Chunk, Source, hints, open_table
+from skerry.storage.schema import Column, Schema
+from skerry.storage.staging import Staged, Stager
+from skerry.storage.store import Store
+from skerry.tasks.progress import advance, bar
 
-Mode = Literal["append", "replace"] | None
-
-
-@dataclass(frozen=True)
-class Ingested:
-    """rows_read = stored + quarantined + repeats."""
-
-    file: str
-    seq: int
-    rows_read: int
-    stored: int
-    quarantined: int
-    repeats: int
-    labels: int = 0
-    unmatched: int = 0  # labelled rows whose records have not come yet
-    changed: int = 0  # rows that gave a stored record other features
-    withdrawn: int = 0  # stored rows that a newer export no longer has
-    same_as: str | None = None  # the earlier file with this content, in which case nothing changed
-    hints: tuple[str, ...] = ()
-    checks: tuple[Check, ...] = ()
+log = logging.getLogger(__name__)
 
 
-def ingest(
-    workspace: Workspace,
-    validated: Validated,
-    now: datetime,
-    mode: Mode = None,
-    *,
-    to_score: bool = False,
-    provided: Callable[[Workspace, Step], object] | None = None,
-) -> Ingested:
-    """`provided` sees the store with the file in it, and may refuse, which stores nothing.
-
-    A file `to_score` that repeats labelled rows with no ids is scored, and its labels are left out.
-    """
-    staged, schema = validated.staged, workspace.schema
-    file = {"file": staged.name, "digest": staged.digest, "quarantined": validated.quarantined}
-    with workspace.store() as db:
-        staged.attach(db)
-        if again := sql.one(db, "ingest.digest_is_known", **file)[0]:
-            for seq, name in sql.select(db, "ingest.same_file", to_score=to_score, **file).fetchall():
-                return Ingested(staged.name, seq, staged.rows_read, 0, 0, staged.rows_read, same_as=name)
-    with workspace.step("ingest", now) as step:
-        db, anonymous, changed, withdrawn = step.db, schema.keyed_by == "row" and not staged.keeps_ids, 0, 0
-        staged.attach(db)
-        sql.run(db, "ingest.incoming", prefix=staged.digest[:10] + (f".{step.seq}-" if again else "-"))
-        with_labels = not anonymous or mode == "append" or _settle_repeats(step, staged.name, mode, to_score)
-        if staged.has_records:
-            changed, withdrawn = sql.one(db, "ingest.retire_records", seq=step.seq)
-            sql.run(db, "ingest.add_records", seq=step.seq, anonymous=anonymous and with_labels)
-            names = schema.published_id_names()
-            rows = sql.select(db, "ingest.published_records", seq=step.seq, file=staged.name).to_arrow_reader(250_000)
-            renamed = (part.rename_columns([names.get(name, name) for name in part.schema.names]) for part in rows)
-            step.append("records", renamed, workspace.records_schema)
-        labels = sql.one(db, "ingest.add_labels", seq=step.seq)[0] if with_labels else 0
-        unmatched = 0 if staged.has_records else sql.one(db, "ingest.unmatched_labels")[0]
-        counts: dict[str, Any] = {
-            "rows_read": staged.rows_read,
-            "stored": sql.one(db, "ingest.count")[0],
-            "quarantined": validated.quarantined,
-            "repeats": validated.repeats,
-            "labels": labels,
-        }
-        sql.run(db, "ingest.add_file", seq=step.seq, now=now, **file | counts)
-        step.republish("files")
-        _publish_validation(step, validated)
-        if provided:
-            provided(workspace, step)
-    done = Ingested(staged.name, step.seq, **counts, hints=staged.hints, checks=validated.checks)
-    return replace(done, unmatched=unmatched, changed=changed, withdrawn=withdrawn)
+def ingest(store: Store, path: Path, *, advise: bool = False) -> Staged:
+    """With `advise`, the first rows are searched for signs of a wrong setting."""
+    log.info("Reading %s", path.name)
+    schema = store.schema
+    known = (column for column in (*schema.features, *schema.ids, *schema.targets) if not column.parts)
+    options = read_options(store.settings, tuple(column.name for column in known))
+    with open_table(path, options) as source, bar(f"Reading {path.name}"):
+        columns, has_records = _columns(source, schema, path)
+        advice = _unread(source, schema, columns)
+        with Stager(schema, store.new_scratch(), path.name, has_records=has_records) as stager:
+            for number, chunk in enumerate(_ahead(source.chunks(columns))):
+                if advise and number == 0:
+                    advice += _advice(chunk, schema)
+                stager.add(chunk.table, chunk.lines, chunk.rejects)
+                advance(len(chunk.table))
+    return stager.finish(advice)
 
 
-def _settle_repeats(step: Step, name: str, mode: Mode, to_score: bool) -> bool:
-    """Whether to store the labels. Rows stored twice would sit on both sides of the split, and flatter coverage."""
-    repeated, earlier, any_stored = sql.one(step.db, "ingest.repeated")
-    if repeated and to_score:
-        return False
-    if repeated and mode != "replace":
+def _advice(chunk: Chunk, schema: Schema) -> list[str]:
+    columns = schema.feature_columns | schema.target_columns
+    aliases = [alias for alias in columns if alias in chunk.table.column_names]
+    present = {columns[alias].name: chunk.table[alias] for alias in aliases}
+    return hints(pa.table(present), schema.target_names)
+
+
+def _ahead(chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    """Parse the next chunk on another core while this one is hashed and written."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, chunks, None)
+        while chunk := coming.result():
+            coming = pool.submit(next, chunks, None)
+            yield chunk
+
+
+def _columns(source: Source, schema: Schema, path: Path) -> tuple[dict[str, Column], bool]:
+    """The columns to read, and whether the file brings records or only labels."""
+    targets = {alias: column for alias, column in schema.target_columns.items() if source.find(column.name)}
+    keys = {name for column in (*schema.key_columns.values(), schema.time) if column for name in column.sources}
+    own = [column for column in schema.features if not keys.issuperset(column.sources)]
+    if not targets or any(source.find(column.sources[0]) for column in own or schema.features):
+        features = {alias: column for alias, column in schema.feature_columns.items() if _readable(source, column)}
+        return schema.id_columns | schema.context_columns | features | targets, True
+    if schema.keyed_by == "row":
         raise Refusal(
-            f"{repeated:,} labelled rows of {name} repeat stored ones from {', '.join(earlier[:3])}, and rows here "
-            "have no ids. If it is a newer export of the same rows, use `skerry ingest --replace`; if they are "
-            "new observations, use `skerry ingest --append`."
+            f"{path.name} has labels but no features, and this workspace's rows have no ids to match them by. "
+            "Send whole rows, or start a workspace with --id."
         )
-    if mode == "replace" and any_stored and not repeated and not to_score:
-        raise Refusal(f"{name} repeats no stored file, so there is nothing to --replace. If it is new, leave that out.")
-    if repeated:
-        sql.run(step.db, "ingest.replace", seq=step.seq)
-    return True
+    return schema.key_columns | targets, False
 
 
-def _publish_validation(step: Step, validated: Validated) -> None:
-    stamp = {"file": validated.staged.name, "ingested_at": step.now}
-    step.append("quarantine", [tables.stamped(pq.read_table(validated.staged.rejects), **stamp)])
-    checks = [asdict(check) | stamp | {"seq": step.seq} for check in validated.checks]
-    step.append("validations", [pa.Table.from_pylist(checks, tables.SCHEMAS["validations"])])
-    if validated.new_suite and not step.workspace.expectations.exists():
-        step.staging(step.workspace.expectations).write_text(validated.new_suite, "utf-8")
+def _readable(source: Source, column: Column) -> bool:
+    """A feature that was empty in the first file was taken for numbers. If it is not, no row is at fault."""
+    was_empty = column.kind == "number" and column.unit is None
+    return not was_empty or source.infer([column.name])[0].kind == "number"
+
+
+def _unread(source: Source, schema: Schema, columns: dict[str, Column]) -> list[str]:
+    """Notes on columns that are left out although they may have been meant."""
+    read = {source.find(name) for column in columns.values() for name in column.sources}
+    others = [name for name in source.names if name not in read]
+    notes = [
+        f"{column.name!r} was empty in the first file and is no number now. It is left out; a new workspace can use it."
+        for column in schema.features
+        if source.find(column.name) in others
+    ]
+    for name in (name for name in schema.target_names if not source.find(name)):
+        for other in get_close_matches(name, others, 1, 0.7) or [o for o in others if o.startswith(f"{name}_")][:1]:
+            notes.append(f"The target {name!r} is not in this file. If {other!r} holds its labels, rename it.")
+    return notes

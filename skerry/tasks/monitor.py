@@ -1,134 +1,126 @@
-"""One night's watch: has new labels judged, checks the alarms, and decides whether to retrain."""
+"""One night's watch: judges new labels, steers the threshold, checks the alarms, and decides whether to retrain."""
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from datetime import datetime, timedelta
 
 import numpy as np
-import pyarrow as pa
 
-from skerry import sql
-from skerry.model.alarms import MIN_DRIFT_ROWS, Cusums, Profile, tolerated
-from skerry.model.cells import SLACK
-from skerry.model.metrics import Coverage
-from skerry.model.predictor import Model
-from skerry.model.tracking import joint_misses, tally
-from skerry.saving import load_folder
-from skerry.storage import registry, tables
+from skerry.conformal.calibration import Calibration
+from skerry.conformal.metrics import Coverage
+from skerry.conformal.pieces import SLACK
+from skerry.estimator.model import Model
+from skerry.frames import category
+from skerry.monitoring.alarms import tolerated
+from skerry.monitoring.drift import MIN_DRIFT_ROWS
+from skerry.monitoring.retraining import Decision, Policy, Signal, Situation, decide
+from skerry.monitoring.tracking import joint_misses, tally
+from skerry.storage.ledger import Step
 from skerry.storage.registry import Version
-from skerry.storage.workspace import Step, Workspace, set_state, state
-from skerry.tasks.calibrate import local_compute
-from skerry.tasks.judge import SAMPLE_CELLS, judge, live_coverage, track
-from skerry.tasks.split import Split, chosen_rows
+from skerry.storage.store import Store
+from skerry.tasks.resources import compute_for
 
-
-@dataclass(frozen=True)
-class Signal:
-    signal: str  # 'coverage', 'age', or 'feature:' and a name
-    statistic: float
-    threshold: float
-    alarm: bool
-    action: str = "none"
+WINDOW = timedelta(days=30)  # of live coverage: long enough to hold every day of the week several times
+DRIFT_CELLS = 1_000_000  # bounds the memory of the check on features,
+DRIFT_ROWS = 2000  # but never to fewer rows than keep its noise near a tenth of the threshold
 
 
 @dataclass(frozen=True)
 class Watch:
     outcomes: int
     live: tuple[float, Coverage] | None  # a level, and its headline over the window
-    signals: tuple[Signal, ...]
+    signals: list[Signal]
     retrain: str | None  # why, if a retraining is due
 
 
-def monitor(workspace: Workspace, now: datetime) -> Watch:
+def monitor(store: Store, now: datetime) -> Watch:
     """All in one step, so that a label steers the tracker and the alarms exactly once."""
-    champion = registry.champion(workspace)
-    saved = load_folder(workspace.model_folder(champion.model_version))
-    with workspace.step("monitor", now) as step:
-        since, signals, live = state(step.db, "monitored", 0), [], None
-        if outcomes := judge(workspace, step, since):
-            if workspace.settings.tracking:
-                track(workspace, step, saved["model"].calibration)
-            signals += _coverage_signal(workspace, step, champion, saved["model"])
-            live = live_coverage(workspace, step, champion.model_version)
-        signals += _feature_signals(workspace, step, champion, saved["profiles"], since)
-        signals, reason = _decide(workspace, step, champion, signals)
+    champion = store.models.champion()
+    model = store.models.load(champion.model_version)
+    with store.step("monitor", now) as step:
+        signals, live = [], None
+        if outcomes := store.outcomes.judge(step, since=step.state.monitored):
+            if store.settings.tracking:
+                _track(store, step, model.calibration)
+            signals += _coverage_signal(store, step, champion, model)
+            live = _live_coverage(store, step, champion)
+        signals += _feature_signals(store, step, champion, model)
+        decision = _decided(store, step, champion, signals)
         stamp = {"checked_at": now, "model_version": champion.model_version, "seq": step.seq}
-        step.append("drift", [pa.Table.from_pylist([asdict(s) | stamp for s in signals], tables.SCHEMAS["drift"])])
-        set_state(step.db, "monitored", step.seq)
-    return Watch(outcomes, live, tuple(signals), reason)
+        step.publish("drift", (asdict(signal) | stamp for signal in decision.signals))
+        step.state.monitored = step.seq
+    return Watch(outcomes, live, list(decision.signals), decision.reason)
 
 
-def _coverage_signal(workspace: Workspace, step: Step, champion: Version, model: Model) -> list[Signal]:
+def _track(store: Store, step: Step, calibration: Calibration) -> None:
+    """A corrected label steers nothing: its first value already has."""
+    tracker = step.state.get_tracker()
+    for level, rows in store.outcomes.tallies(step).groupby("level"):
+        tallies = rows.drop(columns=["level", "segment"]).groupby(rows["segment"].map(category)).sum()
+        if (found := joint_misses(tallies, calibration, level)) is not None:
+            segments = found.index if store.schema.segment else None
+            tracker = tracker.after(level, found["misses"].to_numpy(), found["trials"].to_numpy(), segments)
+    step.state.set_tracker(tracker)
+
+
+def _live_coverage(store: Store, step: Step, champion: Version) -> tuple[float, Coverage] | None:
+    """Publish the window's coverage. The headline is joint where that can be, or else the worst target's."""
+    window = store.outcomes.since(step, step.now - WINDOW)
+    by_level = {level: outcomes.coverage() for level, outcomes in window.items()}
+    store.outcomes.publish_coverage(step, champion.model_version, "live", by_level)
+    monitored = store.settings.level[0]
+    level = monitored if monitored in by_level else next(iter(by_level))
+    headlines = [row for row in by_level[level] if row.scope in ("joint", "target")]
+    return (level, min(headlines, key=lambda row: (row.scope != "joint", row.picp))) if headlines else None
+
+
+def _coverage_signal(store: Store, step: Step, champion: Version, model: Model) -> list[Signal]:
     """Tracking hides decay, so the alarm counts the misses that the champion's untracked threshold would have had."""
-    level, calibration = workspace.settings.level[0], model.calibration
-    sql.run(step.db, "monitor.choose_fresh", made=champion.seq, most=20_000)
-    rows = chosen_rows(workspace, step.db, Split(**state(step.db, "split")))
-    thresholds = calibration.thresholds(level)[0][calibration.lines(rows.segments, len(rows))]
-    depths = model.predictor.depths(rows.table, rows.y, local_compute(workspace))
-    if (found := joint_misses(tally(depths > thresholds + SLACK, ~np.isnan(depths)), calibration, level)) is None:
+    level, calibration = store.settings.level[0], model.calibration
+    rows = store.labelled.first_judged(step, unseen_at=champion.seq)
+    thresholds = calibration.thresholds(level)[calibration.segment_of(rows.segments, len(rows))]
+    depths = model.depths(rows, compute_for(store.settings))
+    found = joint_misses(tally(depths > thresholds + SLACK, ~np.isnan(depths)), calibration, level)
+    if found is None:
         return []
-    units = champion.n_calibration if calibration.groups is None else len(np.unique(calibration.groups))
-    misses, labels = float(found["misses"].sum()), int(found["labels"].sum())
-    cusums = Cusums(**state(step.db, "cusums")).after(misses, labels, tolerated(level, units))
-    set_state(step.db, "cusums", asdict(cusums))
-    return [Signal("coverage", cusums.statistic, 1.0, cusums.statistic >= 1)]
+    counted = champion.n_calibration if calibration.entities is None else len(np.unique(calibration.entities))
+    misses, trials = float(found["misses"].sum()), int(found["trials"].sum())
+    step.state.cusums = step.state.cusums.after(misses, trials, tolerated(level, counted))
+    statistic = step.state.cusums.statistic
+    return [Signal("coverage", statistic, 1.0, statistic >= 1)]
 
 
-def _feature_signals(
-    workspace: Workspace, step: Step, champion: Version, profiles: tuple[Profile, ...], since: int
-) -> list[Signal]:
-    most = max(2000, SAMPLE_CELLS // len(workspace.schema.features))
-    newest = sql.select(
-        step.db, "monitor.newest_records", made=champion.seq, since=since, least=MIN_DRIFT_ROWS, most=most
-    )
-    table = workspace.schema.feature_frame(newest.to_arrow_table())
+def _feature_signals(store: Store, step: Step, champion: Version, model: Model) -> list[Signal]:
+    most = max(DRIFT_ROWS, DRIFT_CELLS // len(store.schema.features))
+    table = store.batches.newest_features(champion, step.state.monitored, least=MIN_DRIFT_ROWS, most=most)
     if len(table) < MIN_DRIFT_ROWS:
         return []
-    distances = {profile.feature.name: profile.distance(table[profile.feature.name]) for profile in profiles}
-    return [Signal(f"feature:{name}", far, limit, far > limit) for name, (far, limit) in distances.items()]
+    signals = []
+    for profile in model.origin.profiles:
+        distance, limit = profile.distance(table[profile.feature.name])
+        signals.append(Signal(f"feature:{profile.feature.name}", distance, limit, distance > limit))
+    return signals
 
 
-def _decide(
-    workspace: Workspace, step: Step, champion: Version, signals: list[Signal]
-) -> tuple[list[Signal], str | None]:
-    """Give each alarm its action. A retraining stays due until one has been done."""
-    settings = workspace.settings
-    attempt = [version for version in registry.versions(step.db) if version.trained_at == version.created_at][-1]
-    earliest = min(step.now, datetime.fromisoformat(state(step.db, "earliest_night", step.now.isoformat())))
-    set_state(step.db, "earliest_night", earliest.isoformat())
+def _decided(store: Store, step: Step, champion: Version, signals: Sequence[Signal]) -> Decision:
+    """Put the night to the retraining policy, and remember what it says."""
+    state, attempt = step.state, store.models.last_trained()
+    state.earliest_night = earliest = min(step.now, state.earliest_night or step.now)
 
     def days_since(version: Version) -> float:
         """In a backfill, a model made after these nights is as old as the backfill."""
-        return (step.now - (version.trained_at if version.trained_at <= step.now else earliest)) / timedelta(days=1)
+        made = version.trained_at if version.trained_at <= step.now else earliest
+        return (step.now - made) / timedelta(days=1)
 
-    age = days_since(champion)
-    # Nights are never exactly a day apart, and a model ends its training after its night began.
-    slack = min(0.25, settings.retrain_days / 4)
-    if signals or age + slack >= settings.retrain_days:
-        signals = [*signals, Signal("age", age, settings.retrain_days, age + slack >= settings.retrain_days)]
-    if champion.pinned:
-        action = "pinned"
-    elif not sql.one(step.db, "monitor.has_labels_since", since=attempt.seq)[0]:
-        action = "no new labels"
-    elif days_since(attempt) < settings.cooldown_days - slack:
-        action = "cooldown"
-    else:
-        action = "retrain"
-    # A season differs from the whole year however often the model is retrained, so a feature gets one go.
-    answered = set(state(step.db, "answered_features", []))
-    answered -= {signal.signal for signal in signals if signal.statistic < signal.threshold / 2}
-    actions = dict.fromkeys(answered, "already retrained")
-    if action == "retrain" and days_since(attempt) + slack < settings.retrain_days:
-        actions["age"] = "cooldown"  # a champion that beats its challengers stays old, and is challenged no more often
-    signals = [replace(s, action=actions.get(s.signal, action)) if s.alarm else s for s in signals]
-    causes = [signal.signal for signal in signals if signal.action == "retrain"]
-    answered |= {cause for cause in causes if cause.startswith("feature:")}
-    set_state(step.db, "answered_features", sorted(answered))
-    reason = ", ".join(causes[:4]) or (state(step.db, "retrain_due") if action == "retrain" else None)
-    set_state(step.db, "retrain_due", reason)
-    return signals, reason
-
-
-def retrain_due(workspace: Workspace) -> str | None:
-    with workspace.store() as db:
-        reason: str | None = state(db, "retrain_due")
-    return reason
+    situation = Situation(
+        champion_days=days_since(champion),
+        attempt_days=days_since(attempt),
+        pinned=champion.pinned,
+        new_labels=store.labelled.any_since(attempt.seq),
+        answered=frozenset(state.answered_features),
+        overdue=state.retrain_due,
+    )
+    decision = decide(signals, situation, Policy(store.settings.retrain_days, store.settings.cooldown_days))
+    state.answered_features = tuple(sorted(decision.answered))
+    state.retrain_due = decision.reason
+    return decision

@@ -7,22 +7,22 @@ from datetime import datetime, timedelta
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from skerry import sql
+from skerry.conformal.metrics import Outcomes
+from skerry.conformal.rows import Rows
 from skerry.errors import Refusal
-from skerry.model import Floats, metrics
-from skerry.saving import load_folder
-from skerry.storage.workspace import Workspace
-from skerry.tasks.calibrate import local_compute
-from skerry.tasks.read import REJECTS
+from skerry.storage.store import Store
+from skerry.tasks.resources import compute_for
 from skerry.tasks.validate import Validated
 
 DAY = timedelta(days=1)
+WINDOW_DAYS = 30  # as for live coverage
 
 
 @dataclass(frozen=True)
-class Policy:
+class Replayed:
+    """How one policy fared."""
+
     name: str
     n: int
     coverage: float
@@ -35,11 +35,9 @@ class Policy:
 class History:
     """A validated file in time order. A night's clock reads the end of its day."""
 
-    def __init__(self, workspace: Workspace, validated: Validated, warmup: timedelta, delay: timedelta) -> None:
-        self.workspace, self.validated, self.delay = workspace, validated, delay
-        with workspace.store(":memory:") as db:
-            validated.staged.attach(db)
-            self.rows = sql.select(db, "ingest.history", prefix=f"{validated.staged.digest[:10]}-").to_arrow_table()
+    def __init__(self, store: Store, validated: Validated, warmup: timedelta, delay: timedelta) -> None:
+        self.store, self.validated, self.delay = store, validated, delay
+        self.rows = validated.staged.in_time_order(store.layout)
         self.times = pd.DatetimeIndex(self.rows["time"].to_pandas())
         if not len(self.times) or self.times[0].floor("D") + warmup > self.times[-1]:
             raise Refusal(
@@ -47,21 +45,17 @@ class History:
             )
         self.start: datetime = (self.times[0].floor("D") + warmup).to_pydatetime()
 
-    def warm_up(self) -> list[Validated]:
-        """The labelled rows known at the start; then the records whose labels are still on their way."""
-        known = self._between(None, self.start - self.delay)
-        first = replace(
-            self._file("warm-up", known, True), checks=self.validated.checks, new_suite=self.validated.new_suite
-        )
-        self.validated.staged.rejects.replace(first.staged.rejects)
-        count = self.validated.quarantined
-        first = replace(first, quarantined=count, staged=replace(first.staged, rows_read=len(known) + count))
-        return [
-            first,
-            self._file(
-                "warm-up, unlabelled", self._unlabelled(self._between(self.start - self.delay, self.start)), True
-            ),
-        ]
+    def labelled_at_start(self) -> Validated:
+        """The rows whose labels are known when the replay starts, with what validation found in the whole file."""
+        whole = self.validated
+        staged = self._file("warm-up", self._between(None, self.start - self.delay), has_records=True).staged
+        staged.leave_out(whole.staged.quarantined())
+        return replace(whole, staged=replace(staged, rows_read=staged.rows_read + whole.quarantined), repeats=0)
+
+    def unlabelled_at_start(self) -> Validated:
+        """The records whose labels are then still on their way."""
+        records = self._unlabelled(self._between(self.start - self.delay, self.start))
+        return self._file("warm-up, unlabelled", records, has_records=True)
 
     def nights(self) -> list[datetime]:
         """The nights on which a record or a label arrives."""
@@ -71,75 +65,72 @@ class History:
 
     def arrivals(self, now: datetime) -> Iterator[Validated]:
         if len(records := self._between(now - DAY, now)):
-            yield self._file(f"{now - DAY:%Y-%m-%d} records", self._unlabelled(records), True)
+            yield self._file(f"{now - DAY:%Y-%m-%d} records", self._unlabelled(records), has_records=True)
         if len(labels := self._between(now - DAY - self.delay, now - self.delay)):
-            yield self._file(f"{now - DAY:%Y-%m-%d} labels", labels, False)
+            yield self._file(f"{now - DAY:%Y-%m-%d} labels", labels, has_records=False)
 
-    def sum_up(self) -> list[Policy]:
+    def sum_up(self) -> list[Replayed]:
         """The nightly run's outcomes beside the first model's, left frozen, for the same records."""
-        workspace, schema, level = self.workspace, self.workspace.schema, self.workspace.settings.level[0]
+        level = self.store.settings.level[0]
         rows = self._between(self.start, None)
-        y = np.column_stack([np.asarray(rows[alias]) for alias in schema.target_columns])
-        frozen = load_folder(workspace.model_folder(1))["model"]
-        (sets,) = frozen.forecast(
-            schema.feature_frame(rows), [level], local_compute(workspace), segments=schema.segments(rows)
-        ).sets
-        with workspace.views("outcomes") as db:
-            live = sql.select(db, "monitor.all_outcomes", level=level).df()
-        wide = live.pivot(index="record_id", columns="target").reindex(rows["record_id"].to_pylist())
-        columns = [(name, target) for name in ("width", "missed_by") for target in schema.target_names]
-        width, missed_by = np.hsplit(wide.reindex(columns=columns).to_numpy(float), 2)
-        judged = ~np.isnan(missed_by).any(1)
-        if not judged.any():
+        judged, nightly = self.store.outcomes.of_records(rows["record_id"].to_pylist(), level)
+        if np.isnan(nightly.missed_by).any(1).all():
             raise Refusal(
                 "No record after the warm-up has all its labels, so there is nothing to judge. Shorten --warmup."
             )
-        kept = rows.filter(judged).select(["time", "segment"]).to_pandas()
-        judgements = {
-            "nightly": _judged(kept, width[judged], missed_by[judged], level),
-            "frozen": _judged(kept, sets.width()[judged], metrics.distance(sets, y)[judged], level),
-        }
-        days = {name: _daily(found) for name, found in judgements.items()}
-        with workspace.step("backtest", self.nights()[-1]) as step:
+        rows = rows.take(judged)
+        records = {"nightly": _by_record(rows, nightly, level), "frozen": _by_record(rows, self._frozen(rows), level)}
+        days = {policy: _by_day(found) for policy, found in records.items()}
+        with self.store.step("backtest", self.nights()[-1]) as step:
             frames = (daily.reset_index(names="day").assign(policy=name).query("n > 0") for name, daily in days.items())
             step.append("backtest", map(pa.Table.from_pandas, frames))
-        return [_policy(name, found, days[name]) for name, found in judgements.items()]
+        return [_summed(policy, records[policy], days[policy]) for policy in records]
+
+    def _frozen(self, stored: pa.Table) -> Outcomes:
+        schema, settings = self.store.schema, self.store.settings
+        y = np.column_stack([np.asarray(stored[alias]) for alias in schema.target_columns])
+        rows = Rows(y, schema.feature_frame(stored), schema.segments(stored))
+        first = self.store.models.load(1)
+        (sets,) = first.sets(rows.table, settings.level[:1], compute_for(settings), segments=rows.segments)
+        return Outcomes.of_sets(sets, rows)
 
     def _between(self, start: datetime | None, end: datetime | None) -> pa.Table:
         first = self.times.searchsorted(start) if start else 0
         return self.rows[first : self.times.searchsorted(end) if end else None]
 
     def _unlabelled(self, rows: pa.Table) -> pa.Table:
-        blank = dict.fromkeys(self.workspace.schema.target_columns, pa.nulls(len(rows), pa.float64()))
-        return pa.table(
-            dict(zip(rows.column_names, rows.columns, strict=True)) | blank | {"labelled": np.zeros(len(rows), bool)}
-        )
+        columns = dict(zip(rows.column_names, rows.columns, strict=True))
+        blank = dict.fromkeys(self.store.schema.target_columns, pa.nulls(len(rows), pa.float64()))
+        return pa.table(columns | blank | {"labelled": np.zeros(len(rows), bool)})
 
-    def _file(self, name: str, rows: pa.Table, has_records: bool) -> Validated:
-        whole = self.validated.staged
-        staged = replace(
-            whole, name=f"{whole.name}: {name}", folder=self.workspace.new_scratch(), digest=f"{whole.digest} {name}",
-            rows_read=len(rows), has_records=has_records, keeps_ids=True,
-        )  # fmt: skip
-        pq.write_table(rows, staged.rows)
-        for path in (staged.rejects, staged.dropped):
-            pq.write_table(REJECTS.empty_table(), path)
-        return Validated(staged, (), 0, 0)
+    def _file(self, name: str, rows: pa.Table, *, has_records: bool) -> Validated:
+        part = self.validated.staged.part(name, rows, self.store.new_scratch(), has_records=has_records)
+        return Validated(part, checks=[], quarantined=0, repeats=0)
 
 
-def _judged(rows: pd.DataFrame, width: Floats, missed_by: Floats, level: float) -> pd.DataFrame:
-    score = metrics.set_score(width, missed_by, level)
-    return rows.assign(covered=(missed_by == 0).all(1), width=width.mean(1), set_score=score.mean(1)).set_index("time")
+def _by_record(rows: pa.Table, outcomes: Outcomes, level: float) -> pd.DataFrame:
+    """The fully labelled records, indexed by time."""
+    records = rows.select(["time", "segment"]).to_pandas()
+    records["covered"] = (outcomes.missed_by == 0).all(1)
+    records["width"] = outcomes.width.mean(1)
+    records["set_score"] = outcomes.set_score(level).mean(1)
+    return records.dropna(subset="set_score").set_index("time")
 
 
-def _daily(judged: pd.DataFrame) -> pd.DataFrame:
-    days = judged.resample("D")
+def _by_day(records: pd.DataFrame) -> pd.DataFrame:
+    days = records.resample("D")
     return days.agg({"covered": "sum", "width": "mean", "set_score": "mean"}).assign(n=days.size())
 
 
-def _policy(name: str, judged: pd.DataFrame, daily: pd.DataFrame) -> Policy:
-    windows = daily[["covered", "n"]].rolling(min(30, len(daily))).sum()
-    covered, width, score = judged[["covered", "width", "set_score"]].mean()
-    segments = judged.groupby("segment")["covered"].mean()
-    worst = (windows["covered"] / windows["n"]).min()
-    return Policy(name, len(judged), covered, worst, width, score, segments.min() if len(segments) else None)
+def _summed(policy: str, records: pd.DataFrame, days: pd.DataFrame) -> Replayed:
+    windows = days[["covered", "n"]].rolling(min(WINDOW_DAYS, len(days))).sum()
+    segments = records.groupby("segment")["covered"].mean()
+    return Replayed(
+        name=policy,
+        n=len(records),
+        coverage=records["covered"].mean(),
+        worst_30_days=(windows["covered"] / windows["n"]).min(),
+        width=records["width"].mean(),
+        set_score=records["set_score"].mean(),
+        worst_segment=segments.min() if len(segments) else None,
+    )

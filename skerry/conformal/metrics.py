@@ -1,0 +1,139 @@
+"""How good sets are: coverage with error bars, width, and the score that weighs one against the other."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv
+
+from skerry.arrays import Bools, Floats, Ints
+from skerry.conformal.rows import Rows
+from skerry.conformal.sets import Sets
+from skerry.frames import as_codes
+
+Share = tuple[float, float, float]
+"""A share, and the two ends of its 95% interval."""
+
+FIFTHS = {"XS": "lowest", "S": "low", "M": "middle", "L": "high", "XL": "highest"}
+"""The fifths by predicted magnitude: their names in tables, and in words."""
+
+
+@dataclass(frozen=True)
+class Coverage:
+    """PICP with its 95% interval, and MPIW, over one stratum."""
+
+    scope: str
+    target: str | None
+    stratum: str | None
+    n: int
+    picp: float
+    picp_low: float
+    picp_high: float
+    mpiw: float | None
+
+
+@dataclass(frozen=True)
+class Outcomes:
+    """How some records' sets fared. Test rows, live nights and backtests are all measured in this shape."""
+
+    targets: Sequence[str]
+    missed_by: Floats  # (n, T): the distance from the label to its set, and NaN for no label
+    width: Floats  # (n, T)
+    medians: Floats | None  # (n, T)
+    segments: pd.Series | None = None
+    clusters: Ints | None = None
+    equally: bool = False  # whether clusters are entities, which each weigh the same
+
+    @classmethod
+    def of_sets(cls, sets: Sets, rows: Rows) -> Self:
+        figures = distance(sets, rows.y), sets.width(), sets.medians
+        return cls(sets.targets, *figures, rows.segments, rows.clusters, rows.entities is not None)
+
+    @classmethod
+    def of_table(cls, table: pd.DataFrame, targets: Sequence[str], *, segmented: bool, equally: bool) -> Self:
+        """From a row for each label. Records are numbered from 0 in `record`, and `cluster` may be empty."""
+        records = table.drop_duplicates("record").sort_values("record")
+        target = pd.Index(targets).get_indexer(table["target"])
+
+        def spread(name: str) -> Floats:
+            figures = np.full((len(records), len(targets)), np.nan)
+            figures[table["record"], target] = table[name]
+            return figures
+
+        segments = records["segment"] if segmented else None
+        clusters = pd.factorize(records["cluster"])[0] if records["cluster"].notna().any() else None
+        return cls(targets, spread("missed_by"), spread("width"), spread("median"), segments, clusters, equally)
+
+    def set_score(self, level: float) -> Floats:
+        """The interval score, for unions: width, plus 2/α times the distance by which the label is missed."""
+        return self.width + 2 / (1 - level) * self.missed_by
+
+    def coverage(self) -> list[Coverage]:
+        """Jointly, by target, by magnitude and by segment."""
+        return [self._over(rows, *stratum) for rows, *stratum in self._strata() if rows.any()]  # type: ignore[arg-type]
+
+    def _strata(self) -> Iterator[tuple[Bools, str, int | None, str | None]]:
+        """Each stratum's rows, scope, target and name."""
+        known = ~np.isnan(self.missed_by)
+        complete = np.asarray(known.all(1))
+        yield complete, "joint", None, None
+        for j in np.flatnonzero(known.any(0)).tolist():
+            yield known[:, j], "target", j, None
+            if self.medians is not None:
+                fifth = np.full(len(known), -1)
+                fifth[known[:, j]] = fifths(self.medians[known[:, j], j])
+                yield from ((fifth == k, "magnitude", j, name) for k, name in enumerate(FIFTHS))
+        if self.segments is not None:
+            codes = as_codes(self.segments, len(known), "segments")[0]
+            first_spellings = self.segments.fillna("").groupby(codes).first()
+            only_target = 0 if len(self.targets) == 1 else None
+            for code, name in first_spellings.items():
+                yield complete & (codes == code), "segment", only_target, name
+
+    def _over(self, rows: Bools, scope: str, j: int | None, stratum: str | None) -> Coverage:
+        covered = self.missed_by[rows] == 0 if j is None else self.missed_by[rows, j, None] == 0
+        clusters = None if self.clusters is None else self.clusters[rows]
+        share = picp(np.asarray(covered.all(1)), clusters, self.equally)
+        if j is None:
+            return Coverage(scope, None, stratum, len(covered), *share, None)
+        return Coverage(scope, self.targets[j], stratum, len(covered), *share, float(self.width[rows, j].mean()))
+
+
+def picp(covered: Bools, clusters: Ints | None = None, equally: bool = False) -> Share:
+    """The share covered, and its Clopper–Pearson 95% interval.
+
+    Rows of one cluster miss together, so the interval counts the effective rows that the spread between
+    clusters implies. With `equally`, as for entities, each cluster weighs the same and counts once.
+    """
+    share, n = float(covered.mean()), float(len(covered))
+    if clusters is not None:
+        _, cluster, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
+        hits, count = np.bincount(cluster, covered), len(sizes)
+        if equally:
+            share, n = float((hits / sizes).mean()), count
+        else:
+            variance = ((hits - share * sizes) ** 2).sum() / n**2 * count / max(count - 1, 1)
+            n = float(np.clip(share * (1 - share) / variance, count, n)) if variance else count
+    low = betaincinv(share * n, (1 - share) * n + 1, 0.025) if share > 0 else 0
+    high = betaincinv(share * n + 1, (1 - share) * n, 0.975) if share < 1 else 1
+    return share, float(low), float(high)
+
+
+def fifths(magnitude: Floats) -> Ints:
+    """Which fifth each row is in. Equal predictions share one, so a fifth may be empty."""
+    return np.searchsorted(np.quantile(magnitude, [0.2, 0.4, 0.6, 0.8]), magnitude)
+
+
+def worst_fifth(covered: Bools, medians: Floats) -> float:
+    """The slides' stratified coverage: the least over targets and fifths by predicted magnitude."""
+    each_target = zip(covered.T, medians.reshape(covered.shape).T, strict=True)
+    return min(float(pd.Series(hit).groupby(fifths(median)).mean().min()) for hit, median in each_target)
+
+
+def distance(sets: Sets, y: Floats) -> Floats:
+    """(n, T): from each label to the nearest point of its set."""
+    actual = np.repeat(y.ravel(), sets.pieces.ravel())
+    outside = np.maximum(sets.lower - actual, actual - sets.upper).clip(0)
+    return np.minimum.reduceat(outside, sets.starts).reshape(y.shape)

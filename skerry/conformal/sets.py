@@ -1,0 +1,105 @@
+"""The answer: for each row and target, a union of disjoint closed intervals."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from skerry.arrays import Bools, Floats, Ints
+from skerry.errors import Refusal
+from skerry.frames import as_labels
+
+UNUSUAL = 0.1
+"""Novelty above which a record is marked as unusual. A new extreme by chance is seldom that far out."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Sets:
+    """Pieces are stored flat, in order of row, then target, then lower bound. No set is empty."""
+
+    level: float
+    targets: tuple[str, ...]
+    whole: Bools  # (T,), targets whose width is a count of values
+    pieces: Ints  # (n, T), how many pieces each set has
+    lower: Floats
+    upper: Floats
+    probability: Floats
+    novelty: Floats  # (n,), how far the row lies outside the training range, in units of that range
+    pooled: Bools  # (n,), rows whose segment was unseen or too small for a threshold of its own
+    medians: Floats | None = None  # (n, T), where they were asked for
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    def __repr__(self) -> str:
+        shown = [f"{type(self).__name__}: {len(self):,} rows, {len(self.targets)} target(s), level {self.level}"]
+        for row in range(min(len(self), 3)):
+            shown += [f"  {row} {name}: {self.describe(row, j)}" for j, name in enumerate(self.targets[:3])]
+        return "\n".join(shown)
+
+    @property
+    def unusual(self) -> Bools:
+        """(n,): rows unlike the training rows, for which the level is no guide."""
+        return self.novelty > UNUSUAL
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Where each set's pieces begin, (n · T,)."""
+        return np.asarray(self.pieces.cumsum() - self.pieces.ravel())
+
+    def of(self, row: int, target: int = 0) -> list[tuple[float, float, float]]:
+        """One set's pieces as (lower, upper, probability)."""
+        start = self.starts.reshape(self.pieces.shape)[row, target]
+        span = range(start, start + self.pieces[row, target])
+        return [(float(self.lower[i]), float(self.upper[i]), float(self.probability[i])) for i in span]
+
+    def describe(self, row: int, target: int = 0) -> str:
+        """One set in words, such as '43% in 12 to 15, 47% in 31 to 36'."""
+        pieces = self.of(row, target)
+        widest = max(upper - lower for lower, upper, _ in pieces) or 1
+        digits = 0 if self.whole[target] else max(0, 2 - math.floor(math.log10(widest)))
+        return ", ".join(
+            f"{p:.0%} "
+            + (f"at {lower:,.{digits}f}" if lower == upper else f"in {lower:,.{digits}f} to {upper:,.{digits}f}")
+            for lower, upper, p in pieces
+        )
+
+    def holds(self, y: Any) -> Bools:
+        """For each piece, whether its label is inside it."""
+        labels = as_labels(y, self.targets)[0]
+        if labels.shape != self.pieces.shape:
+            raise Refusal(f"y has shape {labels.shape}, but these sets are for {self.pieces.shape}.")
+        actual = np.repeat(labels.ravel(), self.pieces.ravel())
+        return np.asarray((self.lower <= actual) & (actual <= self.upper))
+
+    def contains(self, y: Any) -> Bools:
+        """(n, T): whether each label is inside its set. A missing label is not."""
+        return np.asarray(np.logical_or.reduceat(self.holds(y), self.starts).reshape(self.pieces.shape))
+
+    def width(self) -> Floats:
+        """(n, T): total length or, for a whole-number target, the number of values."""
+        lengths = np.add.reduceat(self.upper - self.lower, self.starts).reshape(self.pieces.shape)
+        return np.asarray(lengths + self.whole * self.pieces)
+
+    def hull(self) -> tuple[Floats, Floats]:
+        """The lowest and the highest point of each set, (n, T) each."""
+        starts = self.starts.reshape(self.pieces.shape)
+        return self.lower[starts], self.upper[starts + self.pieces - 1]
+
+    def to_arrow(self) -> pa.Table:
+        """One row a piece: row (position in X), target, piece (from 1), lower, upper, probability."""
+        counts, (n, count) = self.pieces.ravel(), self.pieces.shape
+        target = np.repeat(np.tile(np.arange(count, dtype=np.int32), n), counts)
+        columns = {
+            "row": np.repeat(np.arange(n), self.pieces.sum(1)),
+            "target": pa.DictionaryArray.from_arrays(target, self.targets),
+            "piece": (np.arange(1, len(self.lower) + 1) - np.repeat(self.starts, counts)).astype(np.int32),
+        }
+        return pa.table(columns | {"lower": self.lower, "upper": self.upper, "probability": self.probability})
+
+    def to_pandas(self) -> pd.DataFrame:
+        return self.to_arrow().to_pandas()

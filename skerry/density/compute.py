@@ -1,0 +1,95 @@
+"""Where the work runs: which device, and on how many threads."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+import torch
+
+from skerry.errors import Refusal
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+CORES = torch.get_num_threads()  # follows OMP_NUM_THREADS
+CPU_SLOTS = 3072  # their mixtures fit in one core's cache
+GPU_SLOTS = 262_144  # enough to outweigh the cost of launching each operation
+
+_waiters: ContextVar[tuple[threading.Event, ...]] = ContextVar("waiters", default=())
+"""One event for each caller that waits for this work. It is set when that caller has left."""
+_setting_threads = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Compute:
+    device: torch.device
+    threads: int
+
+    @classmethod
+    def choose(cls, device: str = "auto", threads: int | None = None) -> Self:
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "cpu"
+        if device.split(":")[0] not in ("cpu", "cuda"):
+            raise Refusal(f"There is no device {device!r}. Use 'auto', 'cpu', 'cuda' or 'cuda:N'.")
+        if device == "cpu":
+            return cls(torch.device(device), threads if threads and threads > 0 else CORES)
+        if not torch.cuda.is_available():
+            raise Refusal(f"The device is {device!r}, but torch finds no GPU here. Use 'auto' or 'cpu'.")
+        return cls(torch.device(device), 1)
+
+    @property
+    def slots(self) -> int:
+        """How many slots to score at once."""
+        return CPU_SLOTS if self.device.type == "cpu" else GPU_SLOTS
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Work on items side by side, each on one core.
+
+        torch's own threads wait for each other after every small operation, which is slower,
+        and several times slower when another process wants a core.
+        """
+        pool = ThreadPoolExecutor(self.threads, initializer=_one_core)
+        try:
+            with waiting():
+                futures = [pool.submit(copy_context().run, work, item) for item in items]
+                return [future.result() for future in futures]
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def waiting() -> Iterator[None]:
+    """Work that is started inside, on threads that copy the context, is abandoned on the way out."""
+    left = threading.Event()
+    token = _waiters.set((*_waiters.get(), left))
+    try:
+        yield
+    finally:
+        left.set()
+        _waiters.reset(token)
+
+
+def stop_if_abandoned() -> None:
+    """Long work calls this, so that Ctrl-C or another item's failure does not wait for it."""
+    if any(left.is_set() for left in _waiters.get()):
+        raise CancelledError
+
+
+def _one_core() -> None:
+    """Set up a new worker thread, and leave every other thread's torch as it was."""
+    with _setting_threads:
+        # A thread takes the process's count at first use, so use it first.
+        shared = torch.get_num_threads()
+        torch.set_num_threads(1)
+        # That has also set the count that later threads start with. Only another thread can put it back.
+        restorer = threading.Thread(target=torch.set_num_threads, args=[shared])
+        restorer.start()
+        restorer.join()
+    torch.set_flush_denormal(True)
+    # glibc gives freed memory back to the system, to fault it in again for the next chunk,
+    # until it has seen a block this large freed.
+    torch.empty(30 * 2**20, dtype=torch.uint8)

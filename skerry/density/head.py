@@ -1,0 +1,130 @@
+"""The DDD head: from a mixture to nested unions of intervals, at every level at once."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from skerry.density.adam import Adam
+from skerry.density.mixture import LOG_ROOT_2PI, Mixture
+
+HIDDEN = 12
+FEATURES = 5
+UPDATES = 250
+
+
+@dataclass(frozen=True)
+class Shape:
+    """A parabola round each centre, (C, N). The set at threshold q is {y : score(y) ≤ q}, and the best point.
+
+    score(y) = min over components of ((y − centre) / scale±)² / 2 − height
+    """
+
+    centre: Tensor
+    height: Tensor
+    below: Tensor
+    above: Tensor
+
+    def best(self) -> Tensor:
+        """(N,): the highest centre, which every set holds."""
+        lower = (self.height - self.height.amax(0)).detach().sign_()
+        return torch.add(self.centre, lower, alpha=1e30).amax(0)
+
+    def score(self, y: Tensor) -> Tensor:
+        offset = y - self.centre
+        return (0.5 * (offset / torch.where(offset < 0, self.below, self.above)).square() - self.height).amin(0)
+
+    def intervals(self, q: Tensor, softness: float = 0) -> tuple[Tensor, Tensor]:
+        """Each component's interval at threshold q (N,). One that gives none shrinks to the best point.
+
+        Training passes some `softness`, as the square root is infinitely steep where an interval opens.
+        """
+        room = (self.height + q).clamp(min=0)
+        active = room.detach().sign()
+        radius = (2 * room + softness).sqrt() * active
+        centre = torch.lerp(self.best(), self.centre, active)
+        return centre.addcmul(radius, self.below, value=-1), centre.addcmul(radius, self.above)
+
+
+def union(lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
+    """Intervals (C, N) as C that do not overlap and cover the same points; differentiable.
+
+    How many intervals cover a point depends only on how many have opened and closed before it, so the
+    two kinds of bound can be sorted apart, and the paper's loop becomes one maximum.
+    """
+    lower, upper = _ascending(lower), _ascending(upper)
+    return torch.cat([lower[:1], torch.maximum(lower[1:], upper[:-1])]), upper
+
+
+def _ascending(bounds: Tensor) -> Tensor:
+    if bounds.requires_grad or not bounds.is_cpu:
+        return bounds.sort(0).values
+    rows = bounds.T.contiguous()
+    rows.numpy().sort()  # NumPy sorts short rows with SIMD, several times faster than torch
+    return rows.T
+
+
+def width_and_mass(mixture: Mixture, lower: Tensor, upper: Tensor) -> tuple[Tensor, Tensor]:
+    """The total length and probability of each slot's union of intervals."""
+    lower, upper = union(lower, upper)
+    return (upper - lower).sum(0), (mixture.cdf(upper) - mixture.cdf(lower)).sum(0)
+
+
+def log_spread(weight: Tensor, density: Tensor) -> Tensor:
+    """A row's own width: the Rényi entropy of order 1/2, taken at the centres.
+
+    Shannon's entropy would let one spike, such as a pile of zeros, shrink the rest of the row's set to nothing.
+    """
+    return 2 * (weight * density.rsqrt()).sum(0).log()
+
+
+@dataclass(frozen=True)
+class Head:
+    """One small network, shared by all components, that corrects (log density at the centre, σ, σ)."""
+
+    weights: Tensor  # (1, P)
+    adaptivity: float  # the power of its own spread that a row's width is divided by
+
+    def to(self, device: torch.device) -> "Head":
+        return Head(self.weights.to(device), self.adaptivity)
+
+    def __call__(self, mixture: Mixture, centre: Tensor) -> tuple[Shape, Tensor]:
+        """The shape, and each slot's log spread."""
+        weight, density = mixture.log_weight.exp(), mixture.density(centre)
+        spread, height, log_sigma = log_spread(weight, density), density.log(), mixture.sigma.log()
+        offset = centre - (weight * centre).sum(0)
+        deviation = (weight * (offset.square() + mixture.sigma.square())).sum(0).rsqrt()
+        # None of these changes when the target is shifted or scaled.
+        features = [
+            mixture.log_weight - log_sigma - height + LOG_ROOT_2PI,
+            height + spread,
+            log_sigma - spread + 1,
+            offset * deviation,
+            log_sigma + deviation.log(),
+        ]
+        inputs = torch.stack(features).clamp_(-8, 8).flatten(1)
+        first, bias, second = self.weights.view(HIDDEN, -1).split([FEATURES, 1, 3], dim=1)
+        hidden = torch.addmm(bias, first, inputs).relu_()
+        lift, below, above = (second.T @ hidden).view(3, *centre.shape)
+        below, above = ((side.clamp(max=3) + log_sigma).exp() for side in (below, above))
+        return Shape(centre, height + lift + self.adaptivity * spread, below, above), spread
+
+
+def fit_head(mixture: Mixture, adaptivity: float, generator: torch.Generator) -> Head:
+    """Minimise t · width − mass over a range of multipliers t. The least is at {density ≥ t}.
+
+    At threshold q, t is exp(−q) / spread^adaptivity. Each slot's loss is divided by t · spread, so that
+    every level and every slot counts about equally.
+    """
+    first = 0.3 * torch.randn(HIDDEN, FEATURES + 1, generator=generator)
+    head = Head(torch.cat([first, torch.zeros(HIDDEN, 3)], dim=1).view(1, -1).requires_grad_(), adaptivity)
+    adam = Adam(head.weights, memory=0.95)
+    for update in range(UPDATES):
+        slots = mixture[torch.randint(mixture.mean.shape[1], (128,), generator=generator)]
+        shape, spread = head(slots, slots.mean)
+        # A Gaussian's set holds half of it at a depth of 0.2, and 99.99% at 7.5.
+        depth = 0.2 + 7.3 * torch.rand(128, generator=generator) ** 2
+        depth = (depth + (1 - adaptivity) * (spread.median() - spread)).clamp(0.2, 8)
+        width, mass = width_and_mass(slots, *shape.intervals(depth + (1 - adaptivity) * spread, softness=0.02))
+        adam.update((width / spread.exp() - mass * depth.exp()).mean(), 0.02 * (1 - update / UPDATES))
+    return Head(head.weights.detach(), adaptivity)

@@ -1,0 +1,22 @@
+"""What a flow did."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from skerry.tasks.monitor import Watch
+from skerry.tasks.publish import Scored
+from skerry.tasks.register import Registered
+from skerry.tasks.replay import Replayed
+from skerry.tasks.store import Stored
+
+
+@dataclass
+class Done:
+    ingested: list[Stored] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)  # inbox files, with their reasons
+    watch: Watch | None = None
+    not_retrained: str | None = None  # why a retraining that was due was refused
+    trained: Registered | None = None
+    scored: Scored | None = None
+    policies: list[Replayed] = field(default_factory=list)
+    report: Path | None = None

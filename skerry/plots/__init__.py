@@ -1,0 +1,1 @@
+"""Pictures of sets, for `sets.plot()` and the report."""

@@ -1,0 +1,133 @@
+"""Draws sets: on a number line under their density or, for ordered targets, as a band round the curve."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from skerry.arrays import Floats
+from skerry.conformal.sets import Sets
+from skerry.errors import Refusal
+from skerry.plots.layout import INK, MISS, PALE, PLAIN, SET, legend, name_ticks, panels
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+MOST_PANELS = 24  # about a page
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """One set, and what is drawn with it."""
+
+    target: str
+    pieces: list[tuple[float, float, float]]  # lower, upper, probability
+    whole: bool
+    actual: float | None = None
+    plain: tuple[float, float] | None = None  # one interval at the same level
+    density: tuple[list[float], list[float]] | None = None  # the edges of bins, and their heights
+
+    @classmethod
+    def of(cls, sets: Sets, y: Floats | None, row: int, target: int) -> "Drawn":
+        actual = None if y is None or np.isnan(y[row, target]) else float(y[row, target])
+        return cls(sets.targets[target], sets.of(row, target), bool(sets.whole[target]), actual)
+
+    @property
+    def missed(self) -> bool:
+        return self.actual is not None and not any(low <= self.actual <= high for low, high, _ in self.pieces)
+
+
+def plot_sets(
+    sets: Sets,
+    y: Floats | None = None,
+    *,
+    rows: Sequence[int] | None = None,
+    targets: Sequence[str] | None = None,
+    ordered: bool | None = None,
+) -> "Figure":
+    """Draw some rows' sets, with their labels if (n, T) are given.
+
+    Args:
+        rows: positions; by default the first few.
+        targets: names; by default all of a curve, and otherwise the first three.
+        ordered: whether the targets are the points of a curve; by default, whether their names say so.
+    """
+    for name in set(targets or ()) - set(sets.targets):
+        raise Refusal(f"There is no target {name!r} to draw. These sets are for {', '.join(sets.targets[:12])}.")
+    ordered = are_ordered(targets or sets.targets) if ordered is None else ordered
+    columns = [sets.targets.index(name) for name in targets or sets.targets[: None if ordered else 3]]
+    rows = range(min(len(sets), 6 if len(columns) == 1 else 4)) if rows is None else rows
+    if not 0 < len(rows) <= MOST_PANELS or not all(-len(sets) <= row < len(sets) for row in rows):
+        raise Refusal(f"Choose 1 to {MOST_PANELS} of the {len(sets):,} rows to draw, by position, with rows=.")
+    drawn = [[Drawn.of(sets, y, row, j) for j in columns] for row in rows]
+    if ordered:
+        return plot_curves(drawn, [f"Row {row}" for row in rows])
+    titles = [f"Row {row}: {sets.targets[j]}" for row in rows for j in columns]
+    return plot_pieces([one for row in drawn for one in row], titles, across=2 if len(columns) == 2 else 3)
+
+
+def are_ordered(names: Sequence[str]) -> bool:
+    """Six or more names that differ only in their digits, such as demand_0000 and demand_0030."""
+    return len(names) >= 6 and len({re.sub(r"\d+", "0", name) for name in names}) == 1
+
+
+def plot_pieces(drawn: Sequence[Drawn], titles: Sequence[str], across: int = 3) -> "Figure":
+    """A number line for each set."""
+    figure, axes = panels(titles, across, 1.35 if drawn[0].density else 0.55, left=0.2, gap=0.35)
+    for ax, one in zip(axes, drawn, strict=True):
+        _number_line(ax, one)
+    keys = {"the set's pieces, with their probabilities": (SET, "s")}
+    keys |= {"one plain interval": (PLAIN, "s")} if drawn[0].plain else {}
+    keys |= {"the model's density": (PALE, "s")} if drawn[0].density else {}
+    return legend(figure, keys | _label_keys(drawn))
+
+
+def plot_curves(curves: Sequence[Sequence[Drawn]], titles: Sequence[str]) -> "Figure":
+    """A band for each record, made of every target's pieces."""
+    figure, axes = panels(titles, 2, 1.7)
+    for ax, curve in zip(axes, curves, strict=True):
+        at, lower, upper = np.array([(j, *piece[:2]) for j, one in enumerate(curve) for piece in one.pieces]).T
+        # One path for all pieces, which a NaN breaks into a bar each.
+        sides = (at[:, None] + [-0.5, 0.5, np.nan]).ravel()
+        ax.fill_between(sides, lower.repeat(3), upper.repeat(3), facecolor=PALE, edgecolor=PALE, linewidth=0.6)
+        actual = np.array([one.actual for one in curve], float)
+        ax.plot(actual, color=INK, linewidth=1.2)
+        ax.plot(np.where([one.missed for one in curve], actual, np.nan), "X", color=MISS)
+        name_ticks(ax, [one.target for one in curve], 4)
+    return legend(figure, {"the sets": (PALE, "s")} | _label_keys([one for curve in curves for one in curve], "_"))
+
+
+def _number_line(ax: "Axes", one: Drawn) -> None:
+    """The pieces sit below the line y = 0 and the density above it, scaled to a height of 1."""
+    lower, upper, probability = np.array(one.pieces).T
+    half = 0.42 * one.whole  # a whole number takes up a width of 1, less a seam
+    if one.density:
+        edges, heights = one.density
+        scaled = np.divide([*heights, heights[-1]], max(heights) or 1)
+        if edges[1] - edges[0] == one.whole:  # a bin for each whole number
+            ax.fill_between(edges, scaled, step="post", color=PALE, linewidth=0)
+        else:
+            ax.fill_between(np.add(edges, (edges[1] - edges[0]) / 2), scaled, color=PALE, linewidth=0)
+    spans = [(low - half, high - low + 2 * half) for low, high in zip(lower, upper, strict=True)]
+    ax.broken_barh(spans, (-0.17, 0.13), color=SET, linewidth=0.8)
+    if one.plain:
+        ax.broken_barh([(one.plain[0] - half, np.ptp(one.plain) + 2 * half)], (-0.31, 0.07), color=PLAIN, linewidth=0.8)
+    if one.actual is not None:
+        colour, marker = (MISS, "X") if one.missed else (INK, "o")
+        ax.plot(one.actual, -0.105, marker, color=colour, markeredgecolor="white", markersize=8)
+    ax.set(ylim=(-0.38, 1.05) if one.density else (-0.25, 0.25), yticks=[])
+    ax.spines["left"].set_visible(False)
+    ax.locator_params("x", nbins=5, integer=one.whole)
+    room, labelled = 0.1 * np.ptp(ax.get_xlim()), [np.inf]
+    for i in np.argsort(-probability):  # the likeliest pieces get the room for a label
+        if np.abs(np.subtract(labelled, middle := (lower[i] + upper[i]) / 2)).min() > room:
+            ax.text(middle, 0.04, f"{probability[i]:.0%}", ha="center", color=INK, fontsize=9, fontweight="bold")
+            labelled.append(middle)
+
+
+def _label_keys(drawn: Sequence[Drawn], marker: str = "o") -> dict[str, tuple[str, str]]:
+    keys = {"actual value": (INK, marker)} if any(one.actual is not None for one in drawn) else {}
+    return keys | ({"missed": (MISS, "X")} if any(one.missed for one in drawn) else {})

@@ -1,0 +1,121 @@
+"""Reads a report's facts from the published tables and the champion's folder."""
+
+import glob
+from collections import defaultdict
+from dataclasses import asdict
+
+from skerry import sql
+from skerry.conformal.metrics import Outcomes
+from skerry.report.evidence import Evidence
+from skerry.report.facts import Facts, Kind
+from skerry.sql import Row
+from skerry.storage import published
+from skerry.storage.description import read_settings
+from skerry.storage.layout import Layout
+from skerry.storage.schema import read_schema
+
+# A report reads only the newest files of the tables that grow, so that its cost does not grow with them.
+HISTORY_FILES = 400  # over a year of nights
+RECENT_FILES = 30  # a month of nights
+LATEST_FILES = 5  # of validations and quarantined rows: as many as the report lists
+MOST_ROWS = 200_000  # from any one table, which takes about half a second
+MOST_REPLAYED = 1_000_000  # outcomes, as for live coverage
+
+
+def gather(layout: Layout, kind: Kind | None = None) -> Facts:
+    """Without a kind, the facts are about whatever happened last."""
+    with published.views(layout, "manifest models batches files backtest") as db:
+        return _Tables(layout, db).facts(kind)
+
+
+class _Tables:
+    def __init__(self, layout: Layout, db: sql.Connection) -> None:
+        self.layout, self.db = layout, db
+        self.schema, self.settings = read_schema(layout), read_settings(layout)
+        self.level = self.settings.level[0]
+        self.promised = self.settings.promised
+        self.manifest: dict[str, list[Row]] = defaultdict(list)  # each table's files, newest first
+        for file in self.rows("manifest"):
+            self.manifest[file["table_name"]].append(file)
+
+    def facts(self, kind: Kind | None) -> Facts:
+        models = self.rows("models")
+        champion = next((row for row in models if row["status"] == "champion"), None)
+        signals = self.rows("signals", drift=self.newest("drift", RECENT_FILES))
+        kind = kind or self.last_event(models, signals)
+        is_backtest = kind == "backtest"
+        return Facts(
+            kind=kind,
+            workspace=self.layout.root.name,
+            targets=self.schema.target_names,
+            level=self.level,
+            promised=self.promised,
+            tracking=self.settings.tracking,
+            has_time=bool(self.schema.time),
+            models=models,
+            champion=champion,
+            evidence=Evidence.load(self.layout.model_folder(champion["model_version"])) if champion else None,
+            batch=next(iter(self.rows("batch")), None),
+            # Figures for all targets together are left out where nothing is promised of them.
+            strata=[row for row in self.strata(kind, champion) if row["target"] or self.promised == "joint"],
+            history=self.rows("replay_history") if is_backtest else self.live_history(),
+            policies=self.rows("policies") if is_backtest else [],
+            reliability=self.reliability(),
+            alarms=self.rows("alarms", drift=self.newest("drift", None if is_backtest else HISTORY_FILES)),
+            signals=signals,
+            files=self.rows("files"),
+            totals=self.rows("totals")[0],
+            checks=self.rows("checks", validations=self.newest("validations", LATEST_FILES)),
+            quarantine=self.rows("quarantine", quarantine=self.newest("quarantine", LATEST_FILES)),
+            refused=[path.name for path in self.layout.refused()],
+        )
+
+    def rows(self, query: str, **values: object) -> list[Row]:
+        values = {"level": self.level, "targets": self.schema.target_names, "most": MOST_ROWS} | values
+        found: list[Row] = sql.select(self.db, f"report.{query}", **values).to_arrow_table().to_pylist()
+        return found
+
+    def newest(self, table: str, count: int | None) -> list[str]:
+        return self._paths(self.manifest[table][:count])
+
+    def first_of_step(self, table: str, seq: int) -> list[str]:
+        """The first file with rows of a step, if there is one."""
+        return self._paths([file for file in self.manifest[table] if file["first_seq"] <= seq <= file["last_seq"]][:1])
+
+    def last_event(self, models: list[Row], signals: list[Row]) -> Kind:
+        if not models:
+            return "training"
+        last = {table: self.manifest[table][0]["last_seq"] for table in ("backtest", "drift", "coverage")}
+        if last["backtest"] > max(last["drift"], last["coverage"]):
+            return "backtest"
+        return "night" if any(row["checked_at"] >= models[0]["created_at"] for row in signals) else "training"
+
+    def strata(self, kind: Kind, champion: Row | None) -> list[Row]:
+        """Coverage from the best source for this kind of report: the replay, the last 30 live days, or test rows."""
+        if kind == "backtest" and (replayed := self.replayed()):
+            return replayed
+        recent = self.newest("coverage", RECENT_FILES)
+        if kind == "night" and (live := self.rows("strata", source="live", coverage=recent)):
+            return live
+        files = self.first_of_step("coverage", champion["seq"]) if champion else []
+        return self.rows("strata", source="test", coverage=files) if files else []
+
+    def replayed(self) -> list[Row]:
+        schema, names = self.schema, self.schema.target_names
+        with published.views(self.layout, "outcomes records backtest") as db:
+            most = MOST_REPLAYED // len(names)
+            table = sql.select(db, "report.replayed", level=self.level, targets=names, most=most).df()
+        outcomes = Outcomes.of_table(table, names, segmented=bool(schema.segment), equally=bool(schema.entity))
+        return [asdict(row) | {"source": "replay", "level": self.level} for row in outcomes.coverage()]
+
+    def live_history(self) -> list[Row]:
+        return self.rows("live_history", coverage=self.newest("coverage", HISTORY_FILES), promised=self.promised)
+
+    def reliability(self) -> list[Row]:
+        outcomes = self.newest("outcomes", RECENT_FILES)
+        batches = self.rows("judged_batches", outcomes=outcomes)
+        intervals = [path for row in batches for path in self.first_of_step("intervals", row["batch_id"])]
+        return self.rows("reliability", outcomes=outcomes, intervals=intervals) if intervals else []
+
+    def _paths(self, files: list[Row]) -> list[str]:
+        return [glob.escape(str(self.layout.tables / file["path"])) for file in files]

@@ -1,0 +1,52 @@
+"""The coverage report: one HTML file that needs nothing else, and its sections as Markdown."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import chain
+from pathlib import Path
+from uuid import uuid4
+
+from skerry.report.facts import Kind
+from skerry.report.gathering import gather
+from skerry.storage.layout import Layout
+
+ARTIFACTS = {
+    "coverage": ["verdict", "history", "sets", "coverage"],
+    "drift": ["drift"],
+    "promotion": ["promotion"],
+    "validation": ["validation"],
+}
+"""Each artifact's templates, in the order of the page."""
+
+
+@dataclass(frozen=True)
+class Report:
+    path: Path
+    artifacts: dict[str, str]  # Markdown, by Prefect artifact key
+
+
+def build(layout: Layout, kind: Kind | None = None) -> Report:
+    """Write the next report. It takes no lock; without a kind, it is about whatever happened last."""
+    from skerry.report.plots import pictures  # matplotlib is slow to import, and most commands draw nothing
+    from skerry.report.wording import render
+
+    facts = gather(layout, kind)
+    values = {"facts": facts, "pictures": pictures(facts), "now": datetime.now(UTC)}
+    page = render("html", "page", sections=chain(*ARTIFACTS.values()), **values)
+    artifacts = {
+        key: "\n\n".join(render("markdown", section, **values) for section in sections).strip()
+        for key, sections in ARTIFACTS.items()
+    }
+    return Report(_save(layout.reports, page, facts.kind), {key: text for key, text in artifacts.items() if text})
+
+
+def _save(folder: Path, page: str, kind: Kind) -> Path:
+    """Under the next number, and whole."""
+    folder.mkdir(exist_ok=True)
+    partial = folder / f"{uuid4().hex}.partial"
+    try:
+        partial.write_text(page, "utf-8")
+        last = max((int(path.name[:6]) for path in folder.glob(f"{'[0-9]' * 6}-*.html")), default=0)
+        return partial.replace(folder / f"{last + 1:06d}-{kind}.html")
+    finally:
+        partial.unlink(missing_ok=True)

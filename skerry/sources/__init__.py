@@ -1,0 +1,1 @@
+"""Where users' tables come from: files and data frames."""

@@ -1,0 +1,129 @@
+"""What every format is reduced to: a header, and blocks of raw cells with their line numbers."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import takewhile
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from skerry.errors import Refusal, did_you_mean
+from skerry.sources.readers.cells import fold, from_values
+from skerry.sources.readers.contract import MAX_CELL_LENGTH, MAX_COLUMNS
+from skerry.sources.readers.numbers import ANY_NUMBER
+from skerry.storage.schema import Mark
+
+HEAD_ROWS = 200
+Reject = tuple[int, str | None, str | None, str]
+Texts = Sequence[Sequence[str]]
+is_number = re.compile(ANY_NUMBER).fullmatch
+
+
+@dataclass(frozen=True)
+class Block:
+    columns: list[pa.Array]
+    lines: NDArray[np.int64]
+    rejects: list[Reject] = field(default_factory=list)
+
+    @classmethod
+    def from_rows(cls, rows: dict[int, Sequence[object]], width: int, rejects: list[Reject]) -> "Block":
+        columns = zip(*rows.values(), strict=True) if rows else [()] * width
+        return cls([from_values(column) for column in columns], np.array(list(rows), np.int64), rejects)
+
+    def keep(self, mask: NDArray[np.bool_], *rejects: Reject) -> "Block":
+        chosen = pa.array(mask)
+        return Block([c.filter(chosen) for c in self.columns], self.lines[mask], [*self.rejects, *rejects])
+
+
+@dataclass(frozen=True)
+class Grid:
+    header: list[str]
+    """One name for each column of a block; "" for a column to drop."""
+    blocks: Callable[[], Iterator[Block]]
+    """Reads from the first row again each time it is called."""
+    decimal: Mark | None = "."
+    """How to take 1.234 when nothing else says: None where the format gives no clue."""
+
+
+def block_rows(width: int) -> int:
+    return min(65_536, 1_000_000 // max(width, 1))
+
+
+def check_width(width: int) -> None:
+    if width > MAX_COLUMNS:
+        raise Refusal(f"it has more than {MAX_COLUMNS:,} columns, which is the limit. Leave some out.")
+
+
+def too_long(line: int) -> Refusal:
+    return Refusal(
+        f"line {line:,} has a cell of more than {MAX_CELL_LENGTH:,} characters, which is the limit. "
+        "Shorten the cell or remove its column."
+    )
+
+
+def hits(row: Sequence[str], expected: Sequence[str]) -> int:
+    return len(set(map(fold, expected)).intersection(map(fold, row))) if expected else 0
+
+
+def choose_table(names: Sequence[str], likely: Sequence[str], wanted: str | None, noun: str) -> str:
+    """The sheet or table that was asked for, or else the only one that holds data."""
+    if wanted is not None:
+        if found := [name for name in names if fold(name) == fold(wanted)]:
+            return wanted if wanted in found else found[0]
+        raise Refusal(f"it has no {noun} {wanted!r} (--table). {did_you_mean(wanted, names)}")
+    if len(likely) == 1:
+        return likely[0]
+    if not likely:
+        raise Refusal(f"it has no {noun} with data. Export it again.")
+    raise Refusal(
+        f"it has several {noun}s with data. Pick one with --table (table in skerry.toml). " + did_you_mean("", likely)
+    )
+
+
+def find_header(rows: Texts, expected: Sequence[str]) -> tuple[int, list[str]]:
+    """The header's position among the first rows (stripped cells), and its names.
+
+    Titles and export notes leave most of the table's columns empty, so the header is among the
+    first rows that fill them. Group names above it repeat themselves, and so do units below it.
+    """
+    filled = Counter(i for row in rows for i, cell in enumerate(row) if cell)
+    if not filled:
+        raise Refusal("it is empty. Export it again.")
+    check_width(len(filled))
+    used = [i for i, n in filled.items() if n >= max(2, len(rows) / 10)] or list(filled)
+    cells = [[row[i] if i < len(row) else "" for i in sorted(used)] for row in rows]
+    # An index column has no name, so the first cell counts as filled.
+    full = [r for r, row in enumerate(cells) if any(row) and 1 + sum(map(bool, row[1:])) > 0.7 * len(used)]
+    wordy = list(takewhile(lambda r: not any(map(is_number, cells[r])), full[1:]))
+    candidates = full[: 1 + len(wordy) if len(wordy) + 1 < len(full) else 2]
+    known = [r for r in range(full[0] + 20 if full else 20)[: len(rows)] if hits(rows[r], expected)]
+    at = max(
+        known or candidates or [next(r for r, row in enumerate(rows) if any(row))],
+        key=lambda r: (
+            r in full,
+            hits(rows[r], expected),
+            not rows[r][0].startswith(("# ", "//")),
+            len(set(cells[r])),
+            r + 1 < len(rows) and any(rows[r + 1]) and not any(map(is_number, cells[r])),
+        ),
+    )
+    body = [row for row in rows[at + 1 :] if any(row)]
+    if not known and body and _is_data(rows[at], body[0]):
+        raise Refusal(
+            f"its first row ({', '.join(rows[at][:4])[:80]}) looks like data, not column names. Add a header row."
+        )
+    return at, [
+        name or (f"column_{i + 1}" if 2 * sum(any(row[i : i + 1]) for row in body) > len(body) else "")
+        for i, name in enumerate(rows[at])
+    ]
+
+
+def _is_data(row: Sequence[str], below: Sequence[str]) -> bool:
+    """Whether a row has numbers wherever the next has. Consecutive years, or 0, 1, 2, are names."""
+    above = [cell for cell, under in zip(row, below, strict=False) if cell and is_number(under)]
+    if len(above) > 1 and all(map(str.isdecimal, above)) and set(np.diff([float(n) for n in above])) == {1}:
+        return False
+    return bool(above) and all(map(is_number, above))

@@ -1,0 +1,47 @@
+-- The store's own views and macros. They hold no data, and are made anew whenever this file changes.
+
+-- name: featured
+-- Every version of every record, with its features. No other query picks the feature columns out.
+CREATE OR REPLACE VIEW featured AS
+SELECT record_id, seq, line, replaced, fingerprint, segment, struct_pack(*COLUMNS('^f\d+$')) AS features FROM records;
+
+-- name: current_labels
+CREATE OR REPLACE VIEW current_labels AS FROM labels WHERE replaced IS NULL;
+
+-- name: stood_at
+-- Whether a version of a record or a label was the current one after a step.
+CREATE OR REPLACE MACRO stood_at(step, seq, replaced) AS seq <= step AND coalesce(replaced > step, true);
+
+-- name: cluster_of
+-- Rows that are not independent: an entity's, or a period's. `seconds` is null where time plays no part.
+CREATE OR REPLACE MACRO cluster_of(record_id, entity, happened, seconds) AS
+coalesce(lower(entity), floor(epoch(happened) / seconds::DOUBLE)::BIGINT::VARCHAR, record_id);
+
+-- name: sampled
+-- An even sample of about `most` records in `total`, which is the same at every call.
+CREATE OR REPLACE MACRO sampled(record_id, total, most) AS md5_number_upper(record_id) / 2 ** 64 * total < most;
+
+-- name: placed
+-- The labelled records as they stood after a step. A cluster's place in [0, 1) decides its role, and MD5 gives the
+-- same place under every version of DuckDB.
+CREATE OR REPLACE MACRO placed(step, salt, seconds) AS TABLE
+SELECT record_id, seq, time, labelled_seq, label_count, cluster, md5_number_lower(salt || cluster) / 2 ** 64 AS place
+FROM (
+    SELECT record_id, seq, time, cluster_of(record_id, entity, time, seconds) AS cluster
+    FROM records WHERE stood_at(step, seq, replaced)
+)
+JOIN (
+    SELECT record_id, max(seq) AS labelled_seq, count(*) AS label_count
+    FROM labels WHERE stood_at(step, seq, replaced) GROUP BY ALL
+) USING (record_id);
+
+-- name: first_judged
+-- The records with a label that was first judged at this step, at each level.
+CREATE OR REPLACE MACRO first_judged(step) AS TABLE
+SELECT record_id, level, max(record_seq) AS seq, count(*) AS judged, NOT bool_and(covered) AS missed,
+       count(*) FILTER (first_seq = step) AS new_labels, count(*) FILTER (first_seq = step AND NOT covered) AS new_misses
+FROM (
+    SELECT record_id, target, level, arg_max(covered, seq) AS covered, min(seq) AS first_seq, max(record_seq) AS record_seq
+    FROM outcomes SEMI JOIN (SELECT record_id FROM outcomes WHERE seq = step) USING (record_id) GROUP BY ALL
+)
+GROUP BY record_id, level HAVING new_labels > 0;

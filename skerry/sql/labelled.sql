@@ -1,0 +1,45 @@
+-- Labelled records. A query that chooses some gives record_id, seq, cluster, and their order n from 0.
+
+-- name: periods
+SELECT count(DISTINCT epoch(time) // 86400), count(DISTINCT epoch(time) // 3600), count(DISTINCT epoch(time) // 60),
+       count(DISTINCT time)
+FROM records SEMI JOIN current_labels USING (record_id) WHERE replaced IS NULL;
+
+-- name: place_of_nth
+-- How far down from $high a role must reach to hold $nth fully labelled rows or entities; null if there are fewer.
+SELECT CASE WHEN count(*) = $nth THEN min(place) END FROM (
+    SELECT any_value(place) AS place FROM placed($step, $salt, $period) WHERE place < $high AND label_count = $targets
+    GROUP BY CASE WHEN $entities THEN cluster ELSE record_id END ORDER BY place DESC LIMIT $nth
+);
+
+-- name: count
+SELECT count(*) FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high;
+
+-- name: choose_role
+WITH own AS MATERIALIZED (FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high)
+SELECT record_id, seq, cluster, row_number() OVER (ORDER BY place, record_id) - 1 AS n
+FROM own WHERE sampled(record_id, (SELECT count(*) FROM own), $most);
+
+-- name: choose_recent
+-- Rows labelled since a step, topped up to $least with the latest before it.
+SELECT record_id, seq, cluster, row_number() OVER (ORDER BY labelled_seq DESC, time DESC, record_id) - 1 AS n
+FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high
+QUALIFY n < $most AND (labelled_seq > $since OR n < $least);
+
+-- name: choose_first_judged
+-- Whichever model answered them, as long as the champion, made at step $made, has seen none of their labels.
+SELECT record_id, max(seq) AS seq, record_id AS cluster, row_number() OVER (ORDER BY md5(record_id)) - 1 AS n
+FROM first_judged($step) ANTI JOIN (FROM labels WHERE first_seq <= $made) USING (record_id)
+GROUP BY record_id QUALIFY n < $most;
+
+-- name: features_of_chosen
+SELECT n, cluster, segment, unnest(features) FROM chosen JOIN featured USING (record_id, seq);
+
+-- name: labels_of_chosen
+SELECT n, target, value FROM chosen JOIN (FROM labels WHERE stood_at($step, seq, replaced)) USING (record_id);
+
+-- name: any_since
+SELECT count(*) > 0 FROM labels WHERE seq > $since;
+
+-- name: any
+SELECT count(*) > 0 FROM records SEMI JOIN labels USING (record_id) WHERE records.replaced IS NULL;

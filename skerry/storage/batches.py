@@ -1,0 +1,126 @@
+"""The store's records that wait for an answer, and the batches that answer them."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain, count, islice
+from pathlib import Path
+from uuid import uuid4
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+
+from skerry import sql
+from skerry.storage import tables
+from skerry.storage.ledger import STREAMED_ROWS, Ledger, Step
+from skerry.storage.registry import Version
+from skerry.storage.schema import Schema
+
+ANSWERS = ("intervals", "predictions")
+CHUNK_CELLS = 2_500_000  # in memory at once: about 20 MB of doubles
+CELLS_A_SET = 10  # what one set's rows in the two tables weigh, in cells
+FEWEST_CHUNK_ROWS = 1000  # smaller row groups make Parquet slow
+CHUNKS_A_SHARD = 8  # a few seconds' work, against the tenth of a second that a task costs on a cluster
+
+
+@dataclass(frozen=True)
+class Shard:
+    """Some pending records in scratch, which any machine that sees the workspace can score without the store."""
+
+    number: int
+    records: int
+    _file: Path
+
+    def chunks(self) -> Iterator[pa.Table]:
+        with pa.OSFile(str(self._file)) as file:
+            reader = pa.ipc.open_file(file)
+            for chunk in range(reader.num_record_batches):
+                yield pa.table(reader.get_batch(chunk))
+
+    @contextmanager
+    def answering(self) -> Iterator[dict[str, pq.ParquetWriter]]:
+        """A writer for each table of ANSWERS. The files count once they are whole, so scoring twice does no harm."""
+        partial = {name: self._file.with_suffix(f".{name}.{uuid4().hex}") for name in ANSWERS}
+        with ExitStack() as stack:
+            yield {name: stack.enter_context(tables.writer(partial[name], tables.SCHEMAS[name])) for name in ANSWERS}
+        for name, path in partial.items():
+            path.replace(self._answer(name))
+
+    def _answer(self, name: str) -> Path:
+        return self._file.with_suffix(f".{name}")
+
+
+@dataclass(frozen=True)
+class Batches:
+    ledger: Ledger
+    schema: Schema
+
+    def pending(
+        self, champion: Version, levels: Sequence[float], folder: Path, files: Sequence[int], renew_from: int | None
+    ) -> list[Shard]:
+        """The records to score: new ones with no label, and those of the files stored at the steps `files`.
+
+        With `renew_from`, also the unlabelled ones from that step on whose answers are outdated.
+        """
+        cells = len(self.schema.features) + CELLS_A_SET * len(self.schema.targets) * len(levels)
+        with self.ledger.database.connection() as db:
+            state = self.ledger.state()
+            new_after = min(state.scored, renew_from - 1) if renew_from else state.scored
+            levels_from = state.levels_from if state.levels == tuple(levels) else self.ledger.last() + 1
+            due = sql.select(
+                db,
+                "batches.pending",
+                files=list(files),
+                new_after=new_after,
+                earliest=min([new_after + 1, *files]),
+                champion_seq=champion.seq,
+                targets=len(self.schema.targets),
+                renew_all=bool(renew_from),
+                outdated_before=max(state.crowned, levels_from),
+            )
+            return list(_shards(due.to_arrow_reader(max(FEWEST_CHUNK_ROWS, CHUNK_CELLS // cells)), folder))
+
+    def add(
+        self,
+        step: Step,
+        shards: Sequence[Shard],
+        *,
+        version: int,
+        levels: Sequence[float],
+        unusual: int,
+        threshold: float,
+        untracked: float,
+    ) -> None:
+        """Publish scored shards as this step's batch. The thresholds are the first level's."""
+        for shard in shards:
+            for name in ANSWERS:
+                step.adopt(name, shard._answer(name), shard.number)
+        step.db.register("scored", ds.dataset([shard._file for shard in shards], format="arrow"))
+        superseded = sql.select(step.db, "batches.superseded", batch=step.seq)
+        step.append("superseded", superseded.to_arrow_reader(STREAMED_ROWS))
+        counts = {"records": sum(shard.records for shard in shards), "unusual": unusual}
+        figures = {"level": levels[0], "threshold": threshold, "untracked": untracked}
+        sql.run(step.db, "batches.add_batch", batch=step.seq, now=step.now, version=version, **counts, **figures)
+        step.republish("batches")
+        step.state.scored = step.seq
+        if step.state.levels != tuple(levels):
+            step.state.levels = tuple(levels)
+            step.state.levels_from = step.seq
+
+    def newest_features(self, champion: Version, since: int, least: int, most: int) -> pd.DataFrame:
+        """Of the records after step `since`, topped up to `least` with others that the champion has not seen."""
+        bounds = {"champion_seq": champion.seq, "since": since, "least": least, "most": most}
+        with self.ledger.database.connection() as db:
+            return self.schema.feature_frame(sql.select(db, "batches.newest_records", **bounds).to_arrow_table())
+
+
+def _shards(reader: pa.RecordBatchReader, folder: Path) -> Iterator[Shard]:
+    for number, first in zip(count(), reader):
+        file, records = folder / f"{number}.arrow", 0
+        with pa.ipc.new_file(file, reader.schema) as out:
+            for chunk in chain([first], islice(reader, CHUNKS_A_SHARD - 1)):
+                out.write_batch(chunk)
+                records += len(chunk)
+        yield Shard(number, records, file)

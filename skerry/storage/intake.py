@@ -1,0 +1,109 @@
+"""The store's records and labels, as files bring them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from skerry import sql
+from skerry.storage import tables
+from skerry.storage.ledger import STREAMED_ROWS, Ledger, Step
+from skerry.storage.schema import Schema
+from skerry.storage.staging import Staged
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    seq: int
+    file: str
+
+
+@dataclass(frozen=True)
+class Echo(StoredFile):
+    """A stored file whose labelled rows a new one repeats, where rows have no ids."""
+
+    shared: int
+    mostly: bool  # whether that is most of the stored file
+
+
+@dataclass(frozen=True)
+class Intake:
+    ledger: Ledger
+    schema: Schema
+
+    def same_as(self, staged: Staged, quarantined: int, *, to_score: bool) -> StoredFile | None:
+        """The stored file that leaves this one nothing to change."""
+        if not self._is_known(staged):
+            return None
+        file = {"file": staged.name, "digest": staged.digest, "quarantined": quarantined}
+        with self.ledger.database.connection() as db:
+            staged.attach(db)
+            found = sql.rows(db, "intake.same_file", to_score=to_score, **file)
+        return StoredFile(**found[0]) if found else None
+
+    def any_file(self) -> bool:
+        return bool(self.ledger.database.one("intake.any_file"))
+
+    def open(self, step: Step, staged: Staged) -> "Incoming":
+        # The same content again must not take the ids that its first copy was given.
+        prefix = f"{staged.id_prefix}.{step.seq}-" if self._is_known(staged) else f"{staged.id_prefix}-"
+        staged.attach(step.db)
+        sql.run(step.db, "intake.open", prefix=prefix)
+        return Incoming(step, staged, self.schema)
+
+    def _is_known(self, staged: Staged) -> bool:
+        return bool(self.ledger.database.one("intake.digest_is_known", digest=staged.digest))
+
+
+@dataclass(frozen=True)
+class Incoming:
+    """One file on its way into the store, in one step. Its methods are in the order of their use."""
+
+    step: Step
+    staged: Staged
+    schema: Schema
+
+    def echoes(self) -> list[Echo]:
+        by_features = self._one("intake.features_tell_apart")
+        return [Echo(**row) for row in sql.rows(self.step.db, "intake.echoes", by_features=by_features)]
+
+    def could_echo(self) -> bool:
+        """Whether both this file and the store have labelled rows with no ids."""
+        return bool(self._one("intake.could_echo"))
+
+    def replace(self, echoes: Sequence[Echo]) -> int:
+        """Take the place of these files' rows, and count those that are withdrawn."""
+        mostly = [echo.seq for echo in echoes if echo.mostly]
+        return self._one("intake.replace", echoed=[echo.seq for echo in echoes], mostly_echoed=mostly)
+
+    def add_records(self, *, anonymous: bool) -> int:
+        """Count those that give a stored record other features. `anonymous` rows are remembered by content."""
+        step = self.step
+        changed = self._one("intake.retire_records")
+        sql.run(step.db, "intake.add_records", seq=step.seq, anonymous=anonymous)
+        names = self.schema.published_id_names()
+        rows = sql.select(step.db, "intake.published_records", seq=step.seq, file=self.staged.name)
+        parts = rows.to_arrow_reader(STREAMED_ROWS)
+        renamed = (part.rename_columns([names.get(name, name) for name in part.schema.names]) for part in parts)
+        step.append("records", renamed, self.schema.records_table())
+        return changed
+
+    def add_labels(self) -> int:
+        return self._one("intake.add_labels")
+
+    def unmatched(self) -> int:
+        """How many labelled rows have no stored record."""
+        return self._one("intake.unmatched_labels")
+
+    def close(self, *, quarantined: int, repeats: int, labels: int) -> int:
+        """List the file, publish its quarantined rows, and count the stored ones."""
+        step, staged = self.step, self.staged
+        stored = self._one("intake.count")
+        file = {"file": staged.name, "digest": staged.digest, "rows_read": staged.rows_read}
+        counts = {"stored": stored, "quarantined": quarantined, "repeats": repeats, "labels": labels}
+        sql.run(step.db, "intake.add_file", seq=step.seq, now=step.now, **file, **counts)
+        step.republish("files")
+        step.append("quarantine", [tables.stamped(staged.quarantined(), file=staged.name, ingested_at=step.now)])
+        return stored
+
+    def _one(self, name: str, **values: object) -> int:
+        value: int = sql.one(self.step.db, name, seq=self.step.seq, **values)[0]
+        return value

@@ -1,0 +1,84 @@
+"""The store's labelled records, by their role in the split."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from skerry import sql
+from skerry.conformal.rows import Rows
+from skerry.storage.ledger import Ledger, Step
+from skerry.storage.schema import Schema
+from skerry.storage.state import Role, Split
+
+MOST_CELLS: dict[Role, int] = {"train": 100_000_000, "calibration": 5_000_000, "test": 5_000_000}
+"""Past this many cells a role is sampled, which bounds memory. More rows would change next to nothing."""
+ENOUGH_ROWS = 20_000  # measure coverage to within half a point; no table is sampled below this
+LATEST = 2**31 - 1  # a step number that no workspace reaches
+PERIODS = (86_400, 3600, 60, 1e-3)  # seconds in a day, an hour, a minute and an instant
+
+
+@dataclass(frozen=True)
+class Labelled:
+    ledger: Ledger
+    schema: Schema
+
+    def rows(self, role: Role, as_of: int = LATEST) -> Rows:
+        """One role's rows, with the features and labels that were known after step `as_of`."""
+        columns = len(self.schema.features) + len(self.schema.targets)
+        most = max(ENOUGH_ROWS, MOST_CELLS[role] // columns)
+        return self._load("labelled.choose_role", role, as_of, most=most)
+
+    def recent(self, role: Role, since: int, least: int) -> Rows:
+        """One role's rows that were labelled after a step or, if they are fewer, the `least` latest."""
+        return self._load("labelled.choose_recent", role, LATEST, since=since, least=least, most=ENOUGH_ROWS)
+
+    def first_judged(self, step: Step, unseen_at: int) -> Rows:
+        """The records that this step has judged for the first time, and that had no label at step `unseen_at`."""
+        return self._load("labelled.choose_first_judged", "test", step.seq, made=unseen_at, most=ENOUGH_ROWS)
+
+    def count(self, role: Role) -> int:
+        return int(self.ledger.database.one("labelled.count", **_placing(self._split(), role, LATEST)))
+
+    def any(self) -> bool:
+        """Whether any stored record has a label."""
+        return bool(self.ledger.database.one("labelled.any"))
+
+    def any_since(self, step: int) -> bool:
+        """Whether a label has come or changed after a step."""
+        return bool(self.ledger.database.one("labelled.any_since", since=step))
+
+    def periods(self) -> dict[float, int]:
+        """For each length of period in seconds, longest first, how many have a labelled record."""
+        with self.ledger.database.connection() as db:
+            return dict(zip(PERIODS, sql.one(db, "labelled.periods"), strict=True))
+
+    def place_of_nth(self, split: Split, nth: int) -> float | None:
+        """Where calibration must start to hold `nth` complete records or entities; None if there are too few."""
+        values = _placing(split, "calibration", LATEST) | {"nth": nth}
+        counted = {"targets": len(self.schema.targets), "entities": bool(self.schema.entity)}
+        place: float | None = self.ledger.database.one("labelled.place_of_nth", **values, **counted)
+        return place
+
+    def _split(self) -> Split:
+        split = self.ledger.state().split
+        assert split, "the first training makes the split"
+        return split
+
+    def _load(self, choice: str, role: Role, as_of: int, **values: object) -> Rows:
+        schema = self.schema
+        with self.ledger.database.connection() as db:
+            split = self._split()
+            with sql.kept_as(db, "chosen", choice, **_placing(split, role, as_of), **values):
+                stored = sql.select(db, "labelled.features_of_chosen").to_arrow_table().sort_by("n")
+                labels = sql.select(db, "labelled.labels_of_chosen", step=as_of).fetchnumpy()
+        y = np.full((len(stored), len(schema.targets)), np.nan)
+        y[labels["n"], labels["target"]] = labels["value"]
+        clusters = pd.factorize(stored["cluster"].to_pandas())[0] if schema.entity or split.period else None
+        entities = clusters if schema.entity else None
+        return Rows(y, schema.feature_frame(stored), schema.segments(stored), clusters, entities)
+
+
+def _placing(split: Split, role: Role, as_of: int) -> dict[str, object]:
+    low, high = split.places(role)
+    return {"step": as_of, "salt": split.salt, "period": split.period, "low": low, "high": high}

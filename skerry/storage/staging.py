@@ -1,0 +1,154 @@
+"""A file that has been read into typed scratch files, and is not stored yet."""
+
+import glob
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from skerry import sql
+from skerry.arrays import Ints
+from skerry.storage.database import Database
+from skerry.storage.hashing import row_hashes, text_bytes
+from skerry.storage.layout import Layout
+from skerry.storage.schema import TYPES, Schema, record_ids
+from skerry.storage.tables import REJECTS
+
+PREFIX_DIGITS = 10  # of the digest, in the ids of rows that have none: two files in a million million share them
+
+
+@dataclass(frozen=True)
+class Staged:
+    name: str
+    folder: Path
+    digest: str  # of the typed values, so a file saved another way is still the same file
+    rows_read: int
+    has_records: bool  # or else labels only
+    hints: list[str] = field(default_factory=list)
+    keeps_ids: bool = False  # its rows bring the ids that a table with none would otherwise be given
+
+    @property
+    def id_prefix(self) -> str:
+        return self.digest[:PREFIX_DIGITS]
+
+    def frames(self, aliases: Sequence[str]) -> Iterator[pd.DataFrame]:
+        """Chunks of these columns, indexed by line."""
+        with pq.ParquetFile(self.folder / "rows.parquet") as file:
+            for chunk in range(file.num_row_groups):
+                if len(table := file.read_row_group(chunk, ["line", *aliases])):
+                    yield table.to_pandas().set_index("line").rename_axis(None)
+
+    def unreadable(self) -> pa.Table:
+        """The rows that could not be typed, which are in no frame."""
+        return pq.read_table(self.folder / "unreadable.parquet")
+
+    def quarantined(self) -> pa.Table:
+        return pq.read_table(self.folder / "quarantined.parquet")
+
+    def leave_out(self, quarantined: pa.Table, repeated_lines: Sequence[int] = ()) -> None:
+        """Say which rows are not to be stored."""
+        pq.write_table(quarantined, self.folder / "quarantined.parquet")
+        lines = np.append(quarantined["line"], np.array(repeated_lines, np.int64))
+        pq.write_table(pa.table({"line": lines}), self.folder / "dropped.parquet")
+
+    def sharing_ids(self, layout: Layout, id_name: str) -> pd.DataFrame:
+        """As rejects, the rows that share an id: in `conflict` with each other, or else repeats of a first."""
+        with self._queried(layout) as db:
+            return sql.select(db, "staged.shared_ids", name=id_name).df()
+
+    def in_time_order(self, layout: Layout) -> pa.Table:
+        """All rows that are to be stored, each with an id."""
+        with self._queried(layout) as db:
+            return sql.select(db, "staged.in_time_order", prefix=f"{self.id_prefix}-").to_arrow_table()
+
+    def part(self, name: str, rows: pa.Table, folder: Path, *, has_records: bool) -> "Staged":
+        """Some of the rows from `in_time_order`, as a file of their own."""
+        pq.write_table(rows, folder / "rows.parquet")
+        part = Staged(f"{self.name}: {name}", folder, f"{self.digest} {name}", len(rows), has_records, keeps_ids=True)
+        part.leave_out(REJECTS.empty_table())
+        return part
+
+    def attach(self, db: sql.Connection) -> None:
+        """Show the rows to SQL."""
+        paths = {name: glob.escape(str(self.folder / f"{name}.parquet")) for name in ("rows", "dropped")}
+        sql.run(db, "staged.attach", **paths)
+
+    @contextmanager
+    def _queried(self, layout: Layout) -> Iterator[sql.Connection]:
+        with Database(layout, ":memory:").connection() as db:
+            self.attach(db)
+            yield db
+
+
+class Stager:
+    """Writes a file's chunks to scratch, and works out its digest on the way. Use it in a `with` block."""
+
+    def __init__(self, schema: Schema, folder: Path, name: str, *, has_records: bool) -> None:
+        self._schema = schema
+        self._staged = Staged(name, folder, "", 0, has_records)
+        self._columns = _staged_columns(schema)
+        self._count = 0
+        self._values = hashlib.sha256(bytes([has_records]))
+        self._ids = hashlib.sha256()
+        self._rejects = [REJECTS.empty_table()]
+        self._out = pq.ParquetWriter(
+            folder / "rows.parquet", self._columns, compression="none", use_dictionary=False, write_statistics=["line"]
+        )
+
+    def __enter__(self) -> "Stager":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._out.close()
+
+    def add(self, table: pa.Table, lines: Ints, rejects: pa.Table) -> None:
+        rows = self._completed(table, lines)
+        self._values.update(rows["content"].to_numpy().tobytes())
+        if self._schema.keyed_by != "row":
+            self._ids.update(text_bytes(rows["record_id"]))
+        self._out.write_table(rows)
+        self._rejects.append(rejects.cast(REJECTS))
+        self._count += len(rows)
+
+    def finish(self, hints: Sequence[str]) -> Staged:
+        rejects = pa.concat_tables(self._rejects)
+        pq.write_table(rejects, self._staged.folder / "unreadable.parquet")
+        self._values.update(self._ids.digest() + repr(rejects["value"].to_pylist()).encode())
+        rows_read = self._count + len(rejects)
+        return replace(self._staged, digest=self._values.hexdigest(), rows_read=rows_read, hints=list(hints))
+
+    def _completed(self, table: pa.Table, lines: Ints) -> pa.Table:
+        """The chunk with every staged column: its own, empty ones for those it lacks, and the bookkeeping."""
+        schema, n = self._schema, len(table)
+        for alias in {"entity", "segment"} & set(table.column_names):  # pandas writes 7 as 7.0 once a column has a gap
+            whole = pc.replace_substring_regex(table[alias], r"^(-?\d+)\.0$", r"\1")
+            table = table.set_column(table.column_names.index(alias), alias, whole)
+        columns = {column.name: pa.nulls(n, column.type) for column in self._columns}
+        columns.update(zip(table.column_names, table.columns, strict=True))
+        fingerprint = row_hashes([columns[alias] for alias in (*schema.feature_columns, *schema.context_columns)])
+        labels = [columns[alias] for alias in schema.target_columns]
+        columns.update(
+            line=lines,
+            ordinal=np.arange(self._count + 1, self._count + n + 1),
+            labelled=np.any([np.asarray(label.is_valid()) for label in labels], axis=0),
+            fingerprint=fingerprint,
+            content=row_hashes([pa.array(fingerprint), *labels]),
+        )
+        if schema.keyed_by != "row":
+            columns["record_id"] = record_ids(table, schema)
+        return pa.table(columns, schema=self._columns)
+
+
+def _staged_columns(schema: Schema) -> pa.Schema:
+    columns = schema.id_columns | schema.feature_columns | schema.target_columns
+    fixed = {"line": pa.int64(), "ordinal": pa.int64(), "record_id": pa.string(), "labelled": pa.bool_()}
+    hashes = {"fingerprint": pa.uint64(), "content": pa.uint64()}
+    context = {"time": TYPES["time"], "entity": pa.string(), "segment": pa.string()}
+    return pa.schema(fixed | hashes | context | {alias: TYPES[column.kind] for alias, column in columns.items()})

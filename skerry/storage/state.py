@@ -1,0 +1,53 @@
+"""What a workspace remembers from one command to the next. The field names are part of its format."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+
+from skerry.monitoring.alarms import Cusums
+from skerry.monitoring.tracking import Tracker
+
+Role = Literal["train", "calibration", "test"]
+CALIBRATION_FROM = 0.7  # the slides' 70/20/10
+TEST_FROM = 0.9
+
+
+class Split(BaseModel, frozen=True):
+    """Clusters (entities, periods or single records) have places in [0, 1): training, calibration, then test."""
+
+    salt: str
+    period: float | None  # seconds
+    calibration_from: float = CALIBRATION_FROM
+
+    def places(self, role: Role) -> tuple[float, float]:
+        """From the first, and below the second. A hash can round up to 1, so the last role goes beyond it."""
+        return {
+            "train": (0.0, self.calibration_from),
+            "calibration": (self.calibration_from, TEST_FROM),
+            "test": (TEST_FROM, 2.0),
+        }[role]
+
+
+class State(BaseModel, extra="forbid", validate_assignment=True):
+    """A step may change it, and the change is saved if the step commits."""
+
+    split: Split | None = None  # made at the first training
+
+    scored: int = 0  # the step of the last batch
+    levels: tuple[float, ...] = ()  # of that batch
+    levels_from: int = 0  # the step of the first batch at those levels
+    crowned: int = 0  # the step at which the champion took over
+
+    monitored: int = 0  # the step up to which labels have been judged
+    earliest_night: datetime | None = None
+    tracker: tuple[tuple[float, str | None, float], ...] = ()  # level, segment, offset
+    cusums: Cusums = Cusums()
+    answered_features: tuple[str, ...] = ()  # each has caused a retraining, and still differs
+    retrain_due: str | None = None  # why, until it has been done
+
+    def get_tracker(self) -> Tracker:
+        return Tracker({(level, segment): offset for level, segment, offset in self.tracker})
+
+    def set_tracker(self, tracker: Tracker) -> None:
+        self.tracker = tuple((level, segment, offset) for (level, segment), offset in tracker.offsets.items())

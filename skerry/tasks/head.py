@@ -1,0 +1,22 @@
+"""Averages the trained members into one density, and fits the DDD head on it."""
+
+from collections.abc import Sequence
+
+from skerry.conformal.predictor import Predictor
+from skerry.density.network import Members
+from skerry.estimator.model import Fitted, Params
+from skerry.tasks.plan import Planned
+
+
+def head(planned: Planned, groups: Sequence[Members]) -> Fitted:
+    settings = planned.settings
+    predictor = Predictor.fit(planned.plan.assemble(groups), planned.sample, settings.objective)
+    params = Params(
+        level=settings.level[0],
+        preset=settings.preset,
+        objective=settings.objective,
+        calibration=settings.calibration,
+        bounds=settings.bounds,
+        random_state=settings.seed,
+    )
+    return Fitted(predictor, params, planned.origin)

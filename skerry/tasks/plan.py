@@ -1,0 +1,63 @@
+"""Encodes the training rows, and chooses the members to train."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+
+from skerry.conformal.predictor import Sample
+from skerry.conformal.rows import Rows
+from skerry.density import ensemble
+from skerry.density.ensemble import Group, Plan
+from skerry.density.training import Examples
+from skerry.estimator.model import Origin
+from skerry.monitoring.drift import Profile
+from skerry.settings import Settings
+from skerry.storage.schema import declared_bounds
+from skerry.storage.store import Store
+from skerry.tasks.progress import bar
+from skerry.tasks.resources import compute_for
+from skerry.tasks.split import Roles
+
+log = logging.getLogger(__name__)
+PROFILE_ROWS = 100_000  # give each share to within a third of a point, against an alarm at twenty
+
+
+@dataclass(frozen=True)
+class Planned:
+    """All that training and the head need. Neither opens the store, so they can run on another machine."""
+
+    plan: Plan
+    groups: tuple[Group, ...]
+    sample: Sample
+    origin: Origin
+    settings: Settings
+    examples_file: Path
+
+    def examples(self) -> Examples:
+        """The file is mapped, so groups on one machine share its memory."""
+        return Examples.from_tensors(**load_file(self.examples_file))
+
+
+def plan(store: Store, roles: Roles) -> Planned:
+    settings, names = store.settings, store.schema.target_names
+    rows = store.labelled.rows("train", roles.as_of)
+    log.info("Training on %s rows", f"{len(rows):,}")
+    bounds = declared_bounds(store.schema, settings)
+    made, examples = ensemble.prepare(
+        rows.table, rows.y, names, clusters=rows.clusters, bounds=bounds, preset=settings.preset, seed=settings.seed
+    )
+    examples_file = store.new_scratch() / "examples.safetensors"
+    save_file(examples.tensors(), examples_file)
+    with bar("Trying settings"):
+        groups = ensemble.choose_groups(made, examples, compute_for(settings))
+    sample = Sample.draw(rows.table, len(names), settings.seed)
+    return Planned(made, tuple(groups), sample, _origin(made, rows), settings, examples_file)
+
+
+def _origin(made: Plan, rows: Rows) -> Origin:
+    some = rows.table.iloc[:: max(1, len(rows) // PROFILE_ROWS)]
+    watched = (feature for feature in made.encoder.features if feature.kind != "time")
+    profiles = tuple(Profile.fit(feature, some[feature.name]) for feature in watched)
+    return Origin(tuple(rows.table.columns), named=True, flat=len(made.targets) == 1, rows=len(rows), profiles=profiles)

@@ -1,0 +1,63 @@
+"""Stores a model as the next version."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from statistics import fmean
+
+from skerry.estimator.model import Model
+from skerry.storage.registry import Version
+from skerry.storage.store import Store
+from skerry.tasks.evaluate import Evaluation
+from skerry.tasks.gate import Ruling
+
+
+@dataclass(frozen=True)
+class Registered:
+    version: Version
+    evaluation: Evaluation
+
+
+def register(
+    store: Store,
+    model: Model,
+    evaluation: Evaluation,
+    ruling: Ruling,
+    now: datetime,
+    trained_at: datetime | None = None,
+) -> Registered:
+    """It takes over if it won, unless the champion is pinned. `trained_at` is for networks that are not new."""
+    level = store.settings.level[0]
+    found = evaluation.coverage.get(level, ())
+    joint = next((row for row in found if row.scope == "joint"), None)
+    widths = [row.mpiw for row in found if row.scope == "target" and row.mpiw is not None]
+    with store.step("register", now) as step:
+        version = Version(
+            model_version=len(store.models.versions()) + 1,
+            status=_status(ruling, store.models.find_champion()),
+            pinned=False,
+            reason=ruling.reason,
+            created_at=now,
+            trained_at=trained_at or now,
+            seq=step.seq,
+            preset=model.params.preset,
+            n_train=model.origin.rows,
+            n_calibration=len(model.calibration.depths),
+            n_test=evaluation.n_test,
+            level=level,
+            picp=joint.picp if joint else None,
+            picp_low=joint.picp_low if joint else None,
+            picp_high=joint.picp_high if joint else None,
+            mpiw=fmean(widths) if widths else None,
+            pieces=evaluation.pieces,
+        )
+        folder = store.models.add(step, version, model)
+        if evaluation.evidence:
+            evaluation.evidence.save(folder)
+        store.outcomes.publish_coverage(step, version.model_version, "test", evaluation.coverage)
+    return Registered(version, evaluation)
+
+
+def _status(ruling: Ruling, champion: Version | None) -> str:
+    if not ruling.wins:
+        return "rejected"
+    return "candidate" if champion and champion.pinned else "champion"

@@ -1,0 +1,9 @@
+"""Writes the report."""
+
+from skerry.report.facts import Kind
+from skerry.report.page import Report, build
+from skerry.storage.store import Store
+
+
+def report(store: Store, kind: Kind) -> Report:
+    return build(store.layout, kind)

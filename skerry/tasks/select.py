@@ -1,0 +1,49 @@
+"""Selects the records that wait for an answer, in shards."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from skerry.estimator.model import Model
+from skerry.monitoring.tracking import Tracker
+from skerry.settings import Settings
+from skerry.storage.batches import Shard
+from skerry.storage.schema import Schema
+from skerry.storage.store import Store
+
+
+@dataclass(frozen=True)
+class Batch:
+    """All that a worker needs to score a shard, without the store."""
+
+    batch_id: int
+    scored_at: datetime
+    model_version: int
+    model: Model
+    tracker: Tracker | None
+    schema: Schema
+    settings: Settings
+    shards: list[Shard]
+
+    @property
+    def records(self) -> int:
+        return sum(shard.records for shard in self.shards)
+
+
+def select(store: Store, now: datetime, files: Sequence[int] = (), renew_from: int | None = None) -> Batch:
+    """New records with no label, and those of the files stored at the steps `files`.
+
+    Unlabelled records from step `renew_from` on are due as well if an earlier model answered them.
+    """
+    champion = store.models.champion()
+    settings = store.settings
+    return Batch(
+        batch_id=store.ledger.last() + 1,
+        scored_at=now,
+        model_version=champion.model_version,
+        model=store.models.load(champion.model_version),
+        tracker=store.state.get_tracker() if settings.tracking else None,
+        schema=store.schema,
+        settings=settings,
+        shards=store.batches.pending(champion, settings.level, store.new_scratch(), files, renew_from),
+    )

@@ -1,0 +1,97 @@
+"""Stores a validated file's records and labels."""
+
+from dataclasses import asdict, dataclass, field
+from datetime import datetime
+from typing import Literal
+
+from skerry.errors import Refusal
+from skerry.storage.intake import Echo, Incoming
+from skerry.storage.ledger import Step
+from skerry.storage.store import Store
+from skerry.tasks import split
+from skerry.tasks.expectations import Check
+from skerry.tasks.validate import Validated
+
+Mode = Literal["append", "replace"] | None
+Purpose = Literal["train", "score"] | None
+
+
+@dataclass(frozen=True)
+class Stored:
+    """rows_read = stored + quarantined + repeats."""
+
+    file: str
+    seq: int
+    rows_read: int
+    stored: int
+    quarantined: int
+    repeats: int
+    labels: int = 0
+    unmatched: int = 0  # labelled rows whose records have not come yet
+    changed: int = 0  # rows that gave a stored record other features
+    withdrawn: int = 0  # stored rows that a newer export no longer has
+    same_as: str | None = None  # the earlier file with this content, in which case nothing changed
+    hints: list[str] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+
+
+def store_file(store: Store, validated: Validated, now: datetime, mode: Mode = None, to: Purpose = None) -> Stored:
+    """A file `to` train on is refused, with nothing stored, if it leaves too few rows for that.
+
+    A file `to` score that repeats labelled rows with no ids is scored, and its labels are left out.
+    """
+    staged = validated.staged
+    if earlier := store.intake.same_as(staged, validated.quarantined, to_score=to == "score"):
+        return Stored(staged.name, earlier.seq, staged.rows_read, 0, 0, staged.rows_read, same_as=earlier.file)
+    anonymous = store.schema.keyed_by == "row" and not staged.keeps_ids
+    with store.step("ingest", now) as step:
+        incoming = store.intake.open(step, staged)
+        echoes = _echoes(incoming, mode, to) if anonymous and mode != "append" else []
+        with_labels = not (echoes and to == "score")
+        withdrawn = incoming.replace(echoes) if echoes and with_labels else 0
+        changed = incoming.add_records(anonymous=anonymous and with_labels) if staged.has_records else 0
+        labels = incoming.add_labels() if with_labels else 0
+        unmatched = 0 if staged.has_records else incoming.unmatched()
+        stored = incoming.close(quarantined=validated.quarantined, repeats=validated.repeats, labels=labels)
+        _publish_checks(step, validated)
+        if to == "train":
+            split.settle(store, step)
+    return Stored(
+        file=staged.name,
+        seq=step.seq,
+        rows_read=staged.rows_read,
+        stored=stored,
+        quarantined=validated.quarantined,
+        repeats=validated.repeats,
+        labels=labels,
+        unmatched=unmatched,
+        changed=changed,
+        withdrawn=withdrawn,
+        hints=staged.hints,
+        checks=validated.checks,
+    )
+
+
+def _echoes(incoming: Incoming, mode: Mode, to: Purpose) -> list[Echo]:
+    """The stored files that this one repeats. Rows stored twice would sit on both sides of the split."""
+    echoes, name = incoming.echoes(), incoming.staged.name
+    if to == "score":
+        return echoes
+    if echoes and mode != "replace":
+        repeated = sum(echo.shared for echo in echoes)
+        earlier = ", ".join(echo.file for echo in echoes[:3])
+        raise Refusal(
+            f"{repeated:,} labelled rows of {name} repeat stored ones from {earlier}, and rows here "
+            "have no ids. If it is a newer export of the same rows, use `skerry ingest --replace`; if they are "
+            "new observations, use `skerry ingest --append`."
+        )
+    if mode == "replace" and not echoes and incoming.could_echo():
+        raise Refusal(f"{name} repeats no stored file, so there is nothing to --replace. If it is new, leave that out.")
+    return echoes
+
+
+def _publish_checks(step: Step, validated: Validated) -> None:
+    stamp = {"file": validated.staged.name, "ingested_at": step.now, "seq": step.seq}
+    step.publish("validations", (asdict(check) | stamp for check in validated.checks))
+    if validated.new_suite and not step.layout.expectations.exists():
+        step.staging(step.layout.expectations).write_text(validated.new_suite, "utf-8")

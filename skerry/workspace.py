@@ -1,0 +1,210 @@
+"""The pipeline from Python. Methods import what they need, so that those that only read stay quick."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, date, datetime, timedelta
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import duckdb
+
+from skerry.errors import Refusal
+from skerry.report.status import Status, read_status
+from skerry.storage import published
+from skerry.storage.layout import Layout
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from skerry.flows.done import Done
+    from skerry.storage.schema import Schema
+    from skerry.storage.store import Store
+
+Table = Any
+"""A file's path, or a pandas, Polars or Arrow data frame."""
+
+
+class Workspace:
+    """A workspace's folder, with each command as a method. Options are the settings of `skerry.toml`, as keywords.
+
+    Args:
+        folder: it need not exist until `run`, `ingest` or `backtest` makes it.
+        on_columns: is told what each column was taken to be, before the first table is stored.
+    """
+
+    def __init__(
+        self, folder: str | PathLike[str] = "skerry-workspace", *, on_columns: Callable[["Schema"], None] | None = None
+    ) -> None:
+        self.layout = Layout(Path(folder))
+        self._on_columns = on_columns
+
+    def __repr__(self) -> str:
+        return f"Workspace({str(self.layout.root)!r})"
+
+    def run(
+        self,
+        table: Table,
+        *,
+        score: Table | Sequence[Table] = (),
+        append: bool = False,
+        replace: bool = False,
+        **options: object,
+    ) -> "Done":
+        """From a table to published sets: ingest, train, calibrate, score and report."""
+        mode = _mode(append, replace)
+        with self._files([table, *_listed(score)]) as (file, *others), self._prepared(file, options) as store:
+            return _call("run", store, file=file, score=others, mode=mode)
+
+    def ingest(self, *tables: Table, append: bool = False, replace: bool = False, **options: object) -> "Done":
+        """Validate and store records or labels. With `target`, it can start a workspace."""
+        if not tables:
+            raise Refusal("There is nothing to ingest. Give a file or a data frame.")
+        mode = _mode(append, replace)
+        with self._files(tables) as files, self._prepared(files[0], options) as store:
+            return _call("ingest", store, files=files, mode=mode)
+
+    def train(self) -> "Done":
+        """Train, calibrate and test a new champion on the stored rows."""
+        with self._opened(needs_model=False) as store:
+            return _call("train", store)
+
+    def calibrate(self) -> "Done":
+        """Calibrate the champion again on the stored rows, without retraining."""
+        with self._opened() as store:
+            return _call("calibrate", store)
+
+    def score(self, *tables: Table) -> "Done":
+        """Publish sets for these tables' records, and for stored ones that wait."""
+        with self._files(tables) as files, self._opened() as store:
+            return _call("score", store, files=files)
+
+    def nightly(self, as_of: datetime | date | str | None = None) -> "Done":
+        """Ingest the inbox, judge labels, track, check drift, score and report. `as_of` is for a backfill."""
+        when = None if as_of is None else _time(as_of)
+        with self._opened() as store:
+            return _call("nightly", store, as_of=when)
+
+    def backtest(
+        self, table: Table, *, warmup: str | timedelta = "90d", label_delay: str | timedelta = "2d", **options: object
+    ) -> "Done":
+        """Replay a table's history through the nightly code, in a new workspace."""
+        spans = {"warmup": _days("--warmup", warmup), "label_delay": _days("--label-delay", label_delay)}
+        if not options.get("time"):
+            raise Refusal("A backtest needs each record's time. Name its column with --time.")
+        with self._files([table]) as (file,), self._prepared(file, options, must_be_new=True) as store:
+            return _call("backtest", store, file=file, **spans)
+
+    def promote(self, version: int | str | None = None, *, unpin: bool = False) -> int:
+        """Make a version the champion, and pin it until `unpin`. Gives the champion's version."""
+        if not (unpin if version is None else re.fullmatch(r"v?\d{1,9}", str(version))):
+            raise Refusal("Name a version by its number, as `skerry models` lists it, or pass --unpin.")
+        number = None if version is None else int(str(version).lstrip("v"))
+        with self._opened() as store:
+            return store.models.promote(number, datetime.now(UTC), pinned=not unpin)
+
+    def sql(self, query: str, parameters: Sequence[object] | Mapping[str, object] | None = None) -> "pd.DataFrame":
+        """DuckDB SQL over the published tables, with `parameters` for its ? or $name."""
+        with self.relation(query, parameters) as result:
+            frame: pd.DataFrame = import_module("pandas").DataFrame() if result is None else result.df()
+        return frame
+
+    @contextmanager
+    def relation(self, query: str, parameters: object = None) -> Iterator[duckdb.DuckDBPyRelation | None]:
+        """The same as a DuckDB relation, for rows too many to hold at once. None for a statement with no result."""
+        with published.views(self.layout, query) as db:
+            try:
+                yield db.sql(query, params=parameters)
+            except duckdb.Error as error:
+                raise Refusal(f'{error}\n`skerry sql "SHOW TABLES"` lists the views.') from None
+
+    def status(self) -> Status:
+        """The verdict, the champion, its test and live coverage, alarms, and the inbox."""
+        return read_status(self.layout)
+
+    def models(self) -> "pd.DataFrame":
+        """Every version, with its status and the reason for it."""
+        return self.sql("FROM models ORDER BY model_version")
+
+    def report(self, *, rebuild: bool = False) -> Path:
+        """The latest report's path. It is built if there is none, or on request."""
+        self.layout.description()
+        latest = max(self.layout.reports.glob("[0-9]*.html"), default=None)
+        if latest and not rebuild:
+            return latest
+        from skerry.report.page import build
+
+        return build(self.layout).path
+
+    @contextmanager
+    def _files(self, tables: Sequence[Table]) -> Iterator[list[Path]]:
+        from skerry.sources.frames import as_files
+
+        with as_files(tables) as files:
+            yield files
+
+    @contextmanager
+    def _prepared(self, first: Path, options: Mapping[str, object], *, must_be_new: bool = False) -> Iterator["Store"]:
+        from skerry.sources.describing import describe
+        from skerry.storage.creation import prepared
+
+        given = {name: value for name, value in options.items() if value is not None}
+        with prepared(self.layout, given, lambda chosen: describe(first, chosen), must_be_new=must_be_new) as store:
+            if self._on_columns and not self.layout.expectations.exists():
+                self._on_columns(store.schema)
+            yield store
+
+    @contextmanager
+    def _opened(self, *, needs_model: bool = True) -> Iterator["Store"]:
+        from skerry.storage.store import opened
+
+        with opened(self.layout.root) as store:
+            if needs_model:
+                store.models.champion()
+            yield store
+
+
+def _call(flow: str, store: "Store", **parameters: object) -> "Done":
+    from skerry.flows.connection import connected
+
+    store.settings  # noqa: B018 (refuses a broken skerry.toml before a server is started)
+    with connected(store.layout, meanwhile=_import_flows):
+        from skerry.flows import pipeline
+
+        done: Done = getattr(pipeline, flow)(store.layout.root, **parameters)
+    return done
+
+
+def _import_flows() -> None:
+    """These take seconds, as does a server's start."""
+    import_module("skerry.flows.pipeline")
+    import_module("great_expectations")
+
+
+def _listed(tables: Table | Sequence[Table]) -> Sequence[Table]:
+    if tables is None:
+        return ()
+    return tables if isinstance(tables, list | tuple) else [tables]
+
+
+def _mode(append: bool, replace: bool) -> Literal["append", "replace"] | None:
+    if append and replace:
+        raise Refusal("--append and --replace contradict each other. Give one.")
+    return "append" if append else "replace" if replace else None
+
+
+def _time(given: datetime | date | str) -> datetime:
+    try:
+        return datetime.fromisoformat(given.isoformat() if isinstance(given, date) else given)
+    except (ValueError, TypeError):
+        raise Refusal(f"--as-of {given!r} is no ISO time. Write it as 2026-03-24 or 2026-03-24T02:00.") from None
+
+
+def _days(option: str, given: str | timedelta) -> timedelta:
+    text = f"{given / timedelta(days=1):g}" if isinstance(given, timedelta) else str(given)
+    found = re.fullmatch(r"(\d{1,5}) *([dw]?)", text.strip().lower())
+    if not found or not int(found[1]):
+        raise Refusal(f"{option} takes one or more whole days, as in 2d or 4w, not {given!r}.")
+    return timedelta(days=int(found[1]) * (7 if found[2] == "w" else 1))
