@@ -1,7 +1,7 @@
 """Turns a table of numbers, text, dates, booleans and gaps into the networks' inputs."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -9,11 +9,10 @@ import torch
 from torch import Tensor
 
 from skerry.arrays import Floats, Ints
+from skerry.density.columns import Kind, as_numbers, kind_of
 from skerry.density.mixture import take
-from skerry.errors import Refusal
 from skerry.frames import factorize
 
-Kind = Literal["number", "time", "text"]
 MAX_CATEGORIES = 4096
 MAX_WHITENED = 32
 MAX_REPEATING = 8
@@ -164,30 +163,6 @@ class Encoder:
             repeats=_stacked(repeats, n, np.int32),
             novelty=torch.from_numpy(novelty),
         )
-
-
-def kind_of(column: pd.Series) -> Kind:
-    found = pd.api.types.infer_dtype(column, skipna=True)
-    if found in ("datetime64", "datetime", "date"):
-        return "time"
-    numeric = ("floating", "integer", "mixed-integer-float", "decimal", "boolean", "timedelta64", "empty")
-    return "number" if found in numeric else "text"
-
-
-def as_numbers(column: pd.Series, name: str, kind: Kind) -> Floats:
-    """A column as floats with NaN for gaps; times are days since 1970."""
-    try:
-        if kind == "time":
-            column = pd.to_datetime(column, utc=True, format="ISO8601").dt.tz_localize(None)
-            column = column - pd.Timestamp("1970-01-01")
-        if column.dtype.kind == "m":
-            column = column / pd.Timedelta(days=1)
-        return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
-    except (ValueError, TypeError) as error:
-        raise Refusal(
-            f"Column {name!r} held {kind}s in training, but not now ({str(error).splitlines()[0]}). "
-            f"Convert it to {kind}s."
-        ) from None
 
 
 def _stacked(rows: list[Any], n: int, dtype: type) -> Tensor:

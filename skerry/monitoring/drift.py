@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from skerry.density.features import Feature, as_numbers
+from skerry.density.columns import as_numbers
+from skerry.density.features import Feature
 
 EFFECT = 0.2
 """The least distance between distributions that counts as drift: a Gaussian moved by half its σ."""
