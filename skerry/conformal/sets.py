@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from skerry.arrays import Bools, Floats, Ints
 from skerry.errors import Refusal
-from skerry.frames import as_labels
+from skerry.frames import as_labels, check_order
 
 UNUSUAL = 0.1
 """Novelty above which a record is marked as unusual. A new extreme by chance is seldom that far out."""
@@ -31,6 +31,7 @@ class Sets:
     novelty: Floats  # (n,), how far the row lies outside the training range, in units of that range
     pooled: Bools  # (n,), rows whose segment was unseen or too small for a threshold of its own
     medians: Floats | None = None  # (n, T), where they were asked for
+    index: pd.Index | None = None  # X's, where it had one
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -70,7 +71,7 @@ class Sets:
 
     def holds(self, y: Any) -> Bools:
         """For each piece, whether its label is inside it."""
-        labels = as_labels(y, self.targets)[0]
+        labels = self._labels(y)
         if labels.shape != self.pieces.shape:
             raise Refusal(f"y has shape {labels.shape}, but these sets are for {self.pieces.shape}.")
         actual = np.repeat(labels.ravel(), self.pieces.ravel())
@@ -79,6 +80,11 @@ class Sets:
     def contains(self, y: Any) -> Bools:
         """(n, T): whether each label is inside its set. A missing label is not."""
         return np.asarray(np.logical_or.reduceat(self.holds(y), self.starts).reshape(self.pieces.shape))
+
+    def _labels(self, y: Any) -> Floats:
+        if self.index is not None:
+            check_order(X=pd.DataFrame(index=self.index), y=y)
+        return as_labels(y, self.targets)[0]
 
     def width(self) -> Floats:
         """(n, T): total length or, for a whole-number target, the number of values."""
