@@ -1,15 +1,19 @@
 """Decides from a first file what each column is."""
 
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 
 from skerry.choices import MAX_TARGETS
+from skerry.density.columns import why_unread
 from skerry.errors import Refusal, did_you_mean
 from skerry.settings import Settings
 from skerry.sources.readers import ReadOptions, Source, open_table
 from skerry.storage.schema import Column, Schema, declared_bounds
+
+SAMPLE_ROWS = 50_000  # enough for thousands of codes to recur, and quick to search
 
 
 def read_options(settings: Settings, expected: tuple[str, ...]) -> ReadOptions:
@@ -57,6 +61,7 @@ def describe(path: Path, settings: Settings) -> Schema:
             keyed_by="id" if ids else "time" if when else "row",
         )
         _check(schema, settings, path)
+        _check_text(source, schema)
         if schema.keyed_by == "time" and not _unique(source, schema):
             return schema.model_copy(update={"keyed_by": "row"})
         return schema
@@ -88,6 +93,22 @@ def _check(schema: Schema, settings: Settings, path: Path) -> None:
     if not schema.features:
         raise Refusal(f"{path.name} has no column left to predict from. Ignore fewer, or add features.")
     declared_bounds(schema, settings)
+
+
+def _check_text(source: Source, schema: Schema) -> None:
+    """Numbers or times that were taken for text would be of no use to the model."""
+    named = (*schema.ids, *schema.context_columns.values())  # the user has said that these are labels
+    labels = {column.name for column in named}
+    texts = {c.name: c for c in schema.features if c.kind == "text" and c.name not in labels}
+    if not texts:
+        return
+    for first in islice(source.chunks(texts), 1):
+        for name in texts:
+            if fault := why_unread(first.table[name].slice(0, SAMPLE_ROWS).to_pandas()):
+                raise Refusal(
+                    f"Column {name!r} of {source.path.name} {fault}. If that means an empty cell, pass it to "
+                    "--missing. Otherwise respell the column, describe it with --date-format, or --ignore it."
+                )
 
 
 def _unique(source: Source, schema: Schema) -> bool:

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skerry.errors import Refusal
+from skerry.frames import name_of
 
 
 @contextmanager
@@ -40,7 +41,7 @@ def _as_arrow(table: Any) -> pa.Table:
         # An index with a name is often the id or the time. One with none only numbers the rows.
         named = [(name, values) for name, values in index if name is not None and name not in frame.columns]
         names, columns = zip(*named, *frame.items(), strict=True) if named or frame.shape[1] else ((), ())
-        return pa.table([_column(pd.Series(values)) for values in columns], names=[_name(name) for name in names])
+        return pa.table([_column(pd.Series(values)) for values in columns], names=[name_of(name) for name in names])
     if hasattr(table, "__arrow_c_stream__") and hasattr(table, "schema"):  # Arrow, Polars and their like
         return pa.table(table)
     raise Refusal(
@@ -48,12 +49,13 @@ def _as_arrow(table: Any) -> pa.Table:
     )
 
 
-def _name(label: object) -> str:
-    """The levels of a MultiIndex are joined by spaces."""
-    return " ".join(filter(None, map(str, label))) if isinstance(label, tuple) else str(label)
-
-
 def _column(values: pd.Series) -> pa.Array:
+    if isinstance(values.dtype, pd.CategoricalDtype) and isinstance(values.cat.categories, pd.PeriodIndex):
+        values = values.astype(values.cat.categories.dtype)
+    if pd.api.types.infer_dtype(values) == "period":
+        values = values.infer_objects()
+    if pd.api.types.infer_dtype(values) == "datetime":  # in several zones or none, which Arrow would not keep apart
+        values = values.astype("string")
     if isinstance(values.dtype, pd.PeriodDtype):  # Arrow would keep only each period's number
         values = values.dt.start_time
     try:

@@ -31,6 +31,8 @@ class Column(BaseModel, frozen=True):
     """One of "dmy", "mdy", "ymd" and "numeric", or a strptime format."""
     parts: tuple[str, ...] = ()
     """The file's columns, where several make one time."""
+    zoned: bool | None = None
+    """Whether the first file's times had a zone. None, where that is not known, accepts both."""
 
     @property
     def sources(self) -> tuple[str, ...]:

@@ -9,12 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from skerry.density.spellings import MISSING
+
 # A workbook or JSON column can mix true numbers, which have no spelling to misread, with text.
 MIXED = pa.struct({"number": pa.float64(), "text": pa.string()})
-MISSING = (
-    *("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "nat", "null", "(null)", "\\n", "none"),
-    *("nil", "missing", "(blank)", "?", ".", "-", "--", "---", "–", "—"),
-)
 TRUE, FALSE = ("true", "yes", "t", "y", "1", "1.0"), ("false", "no", "f", "n", "0", "0.0")
 _PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
 

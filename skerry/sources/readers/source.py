@@ -21,6 +21,7 @@ from skerry.sources.readers.contract import Chunk, ReadOptions
 from skerry.sources.readers.convert import CLOCK, FAULTS, convert, filled, guess, is_dated, spelled_numbers
 from skerry.sources.readers.formats import data_blocks, open_grid
 from skerry.sources.readers.grid import Block
+from skerry.sources.readers.zones import check_zones, zones
 from skerry.storage.schema import Column, Mark
 from skerry.storage.tables import REJECTS
 
@@ -67,7 +68,10 @@ class Source:
             if all(found.values()):
                 break
         columns = [found[name] or Column(name=name, kind="number") for name in map(self._require, names)]
-        return [self._with_formats(c) if c.kind == "time" else self._with_decimal(c, self._head) for c in columns]
+        return [
+            self._with_zone(self._with_formats(c)) if c.kind == "time" else self._with_decimal(c, self._head)
+            for c in columns
+        ]
 
     def infer_time(self, names: Sequence[str], time_format: str | None) -> Column:
         """The time that one or several columns make together."""
@@ -82,7 +86,7 @@ class Source:
             cells = [self._cells(self._head, name) for name in order]
             values, bad = convert(cells, column, self._options)
             if is_stray(count(bad), count(bad) + len(values) - values.null_count, 0.1):
-                return column
+                return self._with_zone(column)
             at = pc.index(bad, True).as_py()
             shown = shown or f"line {self._head.lines[at]:,} has {_shown(cells, [at])[0]!r}"
         raise Refusal(
@@ -143,6 +147,15 @@ class Source:
         style = times.choose_style(blocks, self._options.date_format, column.date_format, where)
         return column.model_copy(update={"date_format": style})
 
+    def _with_zone(self, column: Column) -> Column:
+        """The column with whether its first times have a zone. If only some have, that stays open."""
+        for block in self._blocks():
+            cells = [self._cells(block, name) for name in column.sources]
+            values, _ = convert(cells, column, self._options)
+            if found := zones(cells, values, column.date_format):
+                return column.model_copy(update={"zoned": found.pop() if len(found) == 1 else None})
+        return column
+
     def _own_mark(self, name: str, block: Block) -> Mark | None:
         if self._marks.get(name) is None:
             self._marks[name] = numbers.decimal_mark(spelled_numbers(self._cells(block, name)))
@@ -190,6 +203,9 @@ class Source:
                 cells = [self._cells(block, name) for name in column.sources]
                 column = self._with_decimal(column, block, respelled=respelled)
                 values[alias], bad = convert(cells, column, self._options)
+                if column.zoned is not None:
+                    found = zones(cells, values[alias], column.date_format)
+                    check_zones(found, column, f"Column {column.name!r} of {self.path}")
                 if count(bad):
                     rows = np.flatnonzero(good & bad.to_numpy(zero_copy_only=False))
                     good[rows] = False
