@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from skerry.arrays import Floats, Ints
-from skerry.density.columns import Kind, as_numbers, kind_of
+from skerry.density.columns import Kind, as_numbers, is_zoned, kind_of
 from skerry.density.mixture import take
 from skerry.frames import factorize
 
@@ -54,11 +54,12 @@ class Feature:
     categories: tuple[str, ...] = ()
     repeats: tuple[float, ...] = ()  # a number's recurring values, each of which may mean something of its own
     closed: bool = False  # every training value is among the categories, so another one is news
+    zoned: bool | None = None  # whether its times had a zone; None where that was not recorded
 
     @classmethod
     def fit(cls, name: str, column: pd.Series, may_repeat: bool) -> Self | None:
         """None for a column that cannot tell rows apart."""
-        kind = kind_of(column)
+        kind = kind_of(column, name)
         if kind == "text":
             codes, names = factorize(column)
             counts = pd.Series(np.bincount(codes, minlength=len(names))).groupby(names).sum()
@@ -67,7 +68,8 @@ class Feature:
                 return None
             closed = bool(common.sum() >= 0.99 * len(column))
             return cls(name=name, kind=kind, categories=tuple(common.index), closed=closed)
-        values = as_numbers(column, name, kind)
+        zoned = is_zoned(column) if kind == "time" else None
+        values = as_numbers(column, name, kind, zoned)
         seen = values[np.isfinite(values)]
         gaps = len(seen) < len(values)
         if len(seen) == 0 or (np.ptp(seen) == 0 and not gaps):
@@ -85,6 +87,7 @@ class Feature:
             high=high,
             gaps=gaps,
             cycles=cycles,
+            zoned=zoned,
             repeats=_repeats(seen) if may_repeat and kind == "number" else (),
         )
 
@@ -132,7 +135,7 @@ class Encoder:
                 if feature.closed:
                     np.maximum(novelty, 0.25 * (found == 0), out=novelty)
                 continue
-            values = as_numbers(column, feature.name, feature.kind)
+            values = as_numbers(column, feature.name, feature.kind, feature.zoned)
             if feature.repeats:
                 repeats.append(pd.Index(feature.repeats, np.float32).get_indexer(_single(values)) + 1 + offset)
                 offset += len(feature.repeats) + 1

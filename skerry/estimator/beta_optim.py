@@ -19,7 +19,7 @@ from skerry.conformal.tails import Tails
 from skerry.density.splits import hold_out
 from skerry.errors import Refusal
 from skerry.estimator.sets import PredictionSets
-from skerry.frames import as_entities, as_labels, as_segments, check_rows
+from skerry.frames import as_entities, as_labels, as_segments, check_order, check_rows, index_of, target_names
 
 TAILS_SHARE = 0.25  # the tails only have to be roughly right, and the threshold needs the rest
 
@@ -36,7 +36,8 @@ class BetaOptim(BaseEstimator):  # type: ignore[misc]
         """Calibrate on rows that the model has not trained on. `scale` is its guess at each error's size."""
         check_choice("calibration", self.calibration, Method)
         level = check_level(self.level)
-        labels, names = as_labels(y)
+        check_order(y=y, mean=mean, scale=scale, groups=groups, segments=segments)
+        labels, names = as_labels(y, target_names(y, mean, scale))
         answer = _answer(mean, scale, names)
         n = len(labels)
         check_rows(n, len(answer.mean), "mean")
@@ -60,10 +61,11 @@ class BetaOptim(BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         if self.scaled_ != (scale is not None):
             raise Refusal("Pass scale to both fit and predict_sets, or to neither.")
+        check_order(mean=mean, scale=scale, segments=segments)
         answer = replace(_answer(mean, scale, self.targets_), seen=self.scores_)
         level = check_level(self.level if level is None else level)
         (sets,) = answer.sets(self.calibration_.cuts([level], segments, len(answer.mean)))
-        return PredictionSets.wrapping(sets)
+        return PredictionSets.wrapping(sets, index_of(mean, scale))
 
     def _calibration_rows(self, rows: Rows, level: float) -> Bools:
         """Beta-Optim compares targets, so the other rows fix their tails."""
@@ -74,8 +76,8 @@ class BetaOptim(BaseEstimator):  # type: ignore[misc]
 
 
 def _answer(mean: Any, scale: Any, names: tuple[str, ...]) -> Residuals:
-    centre = as_labels(mean, names)[0]
-    spread = np.ones_like(centre) if scale is None else as_labels(scale, names)[0]
+    centre = as_labels(mean, names, "mean")[0]
+    spread = np.ones_like(centre) if scale is None else as_labels(scale, names, "scale")[0]
     check_rows(len(centre), len(spread), "scale")
     for row in np.flatnonzero((np.isnan(centre) | ~(spread > 0)).any(1)):
         raise Refusal(f"Every mean must be finite and every scale positive; row {row} is not. Mend or drop it.")

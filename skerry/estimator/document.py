@@ -48,6 +48,7 @@ FEATURE = {
     "categories": "categories",
     "recurring_values": "repeats",
     "closed": "closed",
+    "zoned": "zoned",
 }
 TARGET = {
     "name": "name",

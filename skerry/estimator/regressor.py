@@ -27,7 +27,7 @@ from skerry.errors import Refusal
 from skerry.estimator.model import Fitted, Model, Origin, Params
 from skerry.estimator.saving import load_model, save_model
 from skerry.estimator.sets import PredictionSets
-from skerry.frames import as_entities, as_labels, as_segments, as_table, check_rows
+from skerry.frames import as_entities, as_labels, as_segments, as_table, check_order, check_rows, index_of, name_of
 
 
 class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -89,6 +89,8 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         compute = self._compute()
         level = check_level(self.level)
         seed = int(check_random_state(self.random_state).randint(2**31))
+        check_order(X=X, y=y, groups=groups, segments=segments)
+        check_order(X_cal=X_cal, y_cal=y_cal, groups_cal=groups_cal, segments_cal=segments_cal)
         table, named = as_table(X)
         labels, names = as_labels(y)
         rows = _rows(table, labels, groups, segments)
@@ -120,6 +122,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def conformalize(self, X: Any, y: Any, *, groups: Any = None, segments: Any = None) -> Self:
         """Calibrate again on rows that the networks have not trained on."""
         check_choice("calibration", self.calibration, Method)
+        check_order(X=X, y=y, groups=groups, segments=segments)
         rows = _rows(self._table(X), as_labels(y, self.model_.targets.names)[0], groups, segments)
         return self._adopt(self.model_.calibrated(rows, self.calibration, [self.level], self._compute()))
 
@@ -127,14 +130,21 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         """Sets at any level; a higher level's sets hold a lower one's."""
         table = self._table(X)
         level = check_level(self.level if level is None else level)
+        check_order(X=X, segments=segments)
         (sets,) = self.model_.sets(table, [level], self._compute(), segments=segments)
-        return PredictionSets.wrapping(sets)
+        return PredictionSets.wrapping(sets, index_of(X))
 
     def predict(self, X: Any) -> Floats:
         """Each target's median, shaped as y was."""
         table = self._table(X)
         medians = self.model_.medians(table, self._compute())
         return medians[:, 0] if self.model_.origin.flat else medians
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R² of the medians, with y's columns matched as in `fit`."""
+        check_is_fitted(self)
+        check_order(X=X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, as_labels(y, self.model_.targets.names)[0], sample_weight))
 
     def save(self, folder: str | PathLike[str]) -> None:
         check_is_fitted(self)
@@ -154,6 +164,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _train(self, rows: Rows, names: tuple[str, ...], seed: int, compute: Compute) -> Predictor:
         """What the pipeline's tasks plan, train and head do, in one process."""
         bounds = self.bounds if isinstance(self.bounds, Mapping) else dict.fromkeys(names, self.bounds or (None, None))
+        bounds = {name_of(label): pair for label, pair in bounds.items()}
         plan, examples = ensemble.prepare(
             rows.table, rows.y, names, clusters=rows.clusters, bounds=bounds, preset=self.preset, seed=seed
         )

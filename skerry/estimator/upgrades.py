@@ -24,7 +24,7 @@ def from_format_1(content: Json, tensors: Tensors) -> tuple[Json, Tensors]:
             "training_rows": top.get("n_train"),  # only a workspace's models had this, and the profiles
         },
         "profiles": [profile | {"feature": profile["feature"]["name"]} for profile in top.get("profiles", ())],
-        "features": [_renamed(feature, "feature") for feature in predictor["encoder"]["features"]],
+        "features": [_renamed(feature, "feature") | {"zoned": None} for feature in predictor["encoder"]["features"]],
         "targets": [_renamed(target, "target") for target in predictor["targets"]["each"]],
         "network": _renamed(members["architecture"], "network"),
         "head": {"adaptivity": predictor["head"]["adaptivity"]},

@@ -79,10 +79,12 @@ class Schema(BaseModel, frozen=True):
         return self.id_columns
 
     def feature_frame(self, stored: pa.Table) -> pd.DataFrame:
-        """Stored rows' features under the user's names."""
-        return pa.table({c.name: stored[alias] for alias, c in self.feature_columns.items()}).to_pandas(
-            split_blocks=True
-        )
+        """Stored rows' features under the user's names. Text is categorical, so that the model reads it as text."""
+        features = {}
+        for alias, column in self.feature_columns.items():
+            naive = column.kind == "time" and not column.zoned  # as the model's users will hold these times
+            features[column.name] = stored[alias].cast(pa.timestamp("us")) if naive else stored[alias]
+        return pa.table(features).to_pandas(split_blocks=True, strings_to_categorical=True)
 
     def segments(self, stored: pa.Table) -> pd.Series | None:
         return stored["segment"].to_pandas() if self.segment else None
