@@ -114,6 +114,8 @@ def _trained(trained: "Registered", *, marginal: bool) -> None:
     standing = {"champion": "the champion", "candidate": "held back, as the champion is pinned", "rejected": "rejected"}
     say(f"Version {version.model_version} is {standing[version.status]}: {version.reason}.")
     say(f"  {version.n_train:,} training, {version.n_calibration:,} calibration and {version.n_test:,} test records")
+    if trained.copies:
+        say(f"  {trained.copies:,} more records are copies of these, and were left out")
     for level, rows in evaluation.coverage.items():
         for row in (row for row in rows if row.scope == "joint"):
             say(f"  Test {coverage_words(vars(row) | {'level': level})}")

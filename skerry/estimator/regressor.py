@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from skerry.arrays import Floats
 from skerry.choices import Method, Objective, Preset, check_choice, check_level
 from skerry.conformal.calibration import check_calibration_rows
+from skerry.conformal.copies.dropping import apart, without_copies
 from skerry.conformal.predictor import Predictor, Sample
 from skerry.conformal.ranks import needed_for
 from skerry.conformal.rows import Rows
@@ -101,6 +102,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if X_cal is None and y_cal is None:
             if groups_cal is not None or segments_cal is not None:
                 raise Refusal("groups_cal and segments_cal describe X_cal, which was not given.")
+            rows = without_copies(rows)
             fewest = needed_for(level, self.calibration, len(names))
             aside = hold_out(len(rows), rows.clusters, CALIBRATION_SHARE, fewest, np.random.default_rng(seed))
             rows, calibration_rows = rows[~aside], rows[aside]
@@ -111,6 +113,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         else:
             table_cal = as_table(X_cal, list(table.columns), named)[0]
             calibration_rows = _rows(table_cal, as_labels(y_cal, names)[0], groups_cal, segments_cal)
+            rows, calibration_rows = apart(rows, calibration_rows)
         check_calibration_rows(calibration_rows, self.calibration, level)
 
         rows = rows[np.flatnonzero(~np.isnan(rows.y).all(1))]
@@ -124,6 +127,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         check_choice("calibration", self.calibration, Method)
         check_order(X=X, y=y, groups=groups, segments=segments)
         rows = _rows(self._table(X), as_labels(y, self.model_.targets.names)[0], groups, segments)
+        rows = without_copies(rows)
         return self._adopt(self.model_.calibrated(rows, self.calibration, [self.level], self._compute()))
 
     def predict_sets(self, X: Any, level: float | None = None, *, segments: Any = None) -> PredictionSets:

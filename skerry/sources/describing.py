@@ -11,6 +11,7 @@ from skerry.density.columns import why_unread
 from skerry.errors import Refusal, did_you_mean
 from skerry.settings import Settings
 from skerry.sources.readers import ReadOptions, Source, open_table
+from skerry.storage.hashing import row_hashes
 from skerry.storage.schema import Column, Schema, declared_bounds
 
 SAMPLE_ROWS = 50_000  # enough for thousands of codes to recur, and quick to search
@@ -112,9 +113,25 @@ def _check_text(source: Source, schema: Schema) -> None:
 
 
 def _unique(source: Source, schema: Schema) -> bool:
-    """Whether time and entity tell rows apart. A few clashes, such as a clock change makes, are quarantined."""
+    """Whether time and entity tell rows apart. Exact repeats are no clash, as they are stored once."""
     chunks = [chunk.table for chunk in source.chunks(schema.key_columns)]
     if not chunks:
         return True
     keys = pa.concat_tables(chunks).drop_null()
-    return bool(len(keys.group_by(keys.column_names).aggregate([])) >= 0.999 * len(keys))
+    names = keys.column_names
+
+    def distinct(table: pa.Table, columns: list[str]) -> int:
+        return len(table.group_by(columns).aggregate([]))
+
+    count = distinct(keys, names)
+    allowed = count // 999  # a few clashes, such as a clock change makes, are quarantined
+    if len(keys) - count <= allowed:
+        return True
+    versions = []
+    for chunk in source.chunks(schema.context_columns | schema.feature_columns | schema.target_columns):
+        rows = chunk.table.select(names).append_column("content", [row_hashes(chunk.table.columns)]).drop_null()
+        if distinct(rows, rows.column_names) - distinct(rows, names) > allowed:
+            return False  # without reading the rest
+        versions.append(rows)
+    rows = pa.concat_tables(versions)
+    return distinct(rows, rows.column_names) - distinct(rows, names) <= allowed

@@ -3,7 +3,8 @@
 -- name: featured
 -- Every version of every record, with its features. No other query picks the feature columns out.
 CREATE OR REPLACE VIEW featured AS
-SELECT record_id, seq, line, replaced, fingerprint, segment, struct_pack(*COLUMNS('^f\d+$')) AS features FROM records;
+SELECT record_id, seq, line, replaced, fingerprint, entity, segment, struct_pack(*COLUMNS('^f\d+$')) AS features
+FROM records;
 
 -- name: current_labels
 CREATE OR REPLACE VIEW current_labels AS FROM labels WHERE replaced IS NULL;
@@ -21,19 +22,29 @@ coalesce(lower(entity), floor(epoch(happened) / seconds::DOUBLE)::BIGINT::VARCHA
 -- An even sample of about `most` records in `total`, which is the same at every call.
 CREATE OR REPLACE MACRO sampled(record_id, total, most) AS md5_number_upper(record_id) / 2 ** 64 * total < most;
 
--- name: placed
--- The labelled records as they stood after a step. A cluster's place in [0, 1) decides its role, and MD5 gives the
--- same place under every version of DuckDB.
-CREATE OR REPLACE MACRO placed(step, salt, seconds) AS TABLE
-SELECT record_id, seq, time, labelled_seq, label_count, cluster, md5_number_lower(salt || cluster) / 2 ** 64 AS place
+-- name: place_of
+-- A cluster's place in [0, 1) decides its role. MD5 gives the same place under every version of DuckDB.
+CREATE OR REPLACE MACRO place_of(salt, cluster) AS md5_number_lower(salt || cluster) / 2 ** 64;
+
+-- name: placed_with_copies
+-- The labelled records as they stood after a step.
+CREATE OR REPLACE MACRO placed_with_copies(step, salt, seconds) AS TABLE
+SELECT record_id, seq, time, first_seq, labelled_seq, label_count, cluster,
+       coalesce(fixed_places.place, place_of(salt, cluster)) AS place
 FROM (
     SELECT record_id, seq, time, cluster_of(record_id, entity, time, seconds) AS cluster
     FROM records WHERE stood_at(step, seq, replaced)
 )
 JOIN (
-    SELECT record_id, max(seq) AS labelled_seq, count(*) AS label_count
+    SELECT record_id, min(first_seq) AS first_seq, max(seq) AS labelled_seq, count(*) AS label_count
     FROM labels WHERE stood_at(step, seq, replaced) GROUP BY ALL
-) USING (record_id);
+) USING (record_id)
+LEFT JOIN fixed_places USING (record_id);
+
+-- name: placed
+-- Those of them that take a role.
+CREATE OR REPLACE MACRO placed(step, salt, seconds) AS TABLE
+FROM placed_with_copies(step, salt, seconds) ANTI JOIN copies USING (record_id);
 
 -- name: first_judged
 -- The records with a label that was first judged at this step, at each level.

@@ -1,8 +1,8 @@
 -- Labelled records. A query that chooses some gives record_id, seq, cluster, and their order n from 0.
 
 -- name: periods
-SELECT count(DISTINCT epoch(time) // 86400), count(DISTINCT epoch(time) // 3600), count(DISTINCT epoch(time) // 60),
-       count(DISTINCT time)
+SELECT count(DISTINCT floor(epoch(time) / 86400)), count(DISTINCT floor(epoch(time) / 3600)),
+       count(DISTINCT floor(epoch(time) / 60)), count(DISTINCT floor(epoch(time) / 1e-3))
 FROM records SEMI JOIN current_labels USING (record_id) WHERE replaced IS NULL;
 
 -- name: place_of_nth
@@ -14,6 +14,21 @@ SELECT CASE WHEN count(*) = $nth THEN min(place) END FROM (
 
 -- name: count
 SELECT count(*) FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high;
+
+-- name: clusters
+SELECT place, count(*) AS records,
+       least(count(*) FILTER (label_count = $targets), if($entities, 1, count(*))) AS complete
+FROM placed($step, $salt, $period) GROUP BY place ORDER BY place DESC;
+
+-- name: keep_sides
+-- For records that a model may have seen: training rows stay where they are, and the others are spread over
+-- calibration and test by their new periods.
+CREATE TEMP TABLE sides AS
+SELECT record_id, if(place < $low, place, $low + (1 - $low) * place_of($salt, cluster_of(record_id, NULL, time, $shorter))) AS place
+FROM placed_with_copies($step, $salt, $period) WHERE first_seq < (SELECT max(seq) FROM models);
+DELETE FROM fixed_places WHERE record_id IN (SELECT record_id FROM sides);
+INSERT INTO fixed_places FROM sides;
+DROP TABLE sides;
 
 -- name: choose_role
 WITH own AS MATERIALIZED (FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high)

@@ -68,3 +68,9 @@ INSERT INTO manifest FROM files_by_name;
 -- `levels` was a pair: the levels, and the step that first published them.
 INSERT INTO state SELECT 'levels_from', value -> 1 FROM state WHERE key = 'levels';
 UPDATE state SET value = value -> 0 WHERE key = 'levels';
+
+-- name: format_2_copies
+-- The labelled records that take no role in the split, as the last search found them.
+CREATE TABLE copies (record_id VARCHAR NOT NULL);
+-- Places in the split that hold instead of a cluster's hash: those of copies, and those from before a change of period.
+CREATE TABLE fixed_places (record_id VARCHAR NOT NULL, place DOUBLE NOT NULL);

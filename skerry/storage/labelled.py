@@ -7,6 +7,7 @@ import pandas as pd
 
 from skerry import sql
 from skerry.conformal.rows import Rows
+from skerry.storage.copies import Search
 from skerry.storage.ledger import Ledger, Step
 from skerry.storage.schema import Schema
 from skerry.storage.state import Role, Split
@@ -37,8 +38,26 @@ class Labelled:
         """The records that this step has judged for the first time, and that had no label at step `unseen_at`."""
         return self._load("labelled.choose_first_judged", "test", step.seq, made=unseen_at, most=ENOUGH_ROWS)
 
-    def count(self, role: Role) -> int:
-        return int(self.ledger.database.one("labelled.count", **_placing(self._split(), role, LATEST)))
+    def count(self, role: Role, split: Split | None = None) -> int:
+        return int(self.ledger.database.one("labelled.count", **_placing(split or self._split(), role, LATEST)))
+
+    def clusters(self, split: Split) -> pd.DataFrame:
+        """From the top down: each `place`, its `records`, and the `complete` ones, or 1 for an entity with any."""
+        with self.ledger.database.connection() as db:
+            return sql.select(db, "labelled.clusters", **_placing(split, "test", LATEST), **self._counted()).df()
+
+    def mark_copies(self, step: Step, split: Split) -> None:
+        """From now on, one record stands for all its copies."""
+        Search(step, self.schema, split).run()
+
+    def copies(self) -> int:
+        """How many records the last search left out."""
+        return int(self.ledger.database.one("copies.count"))
+
+    def keep_sides(self, old: Split, new: Split) -> None:
+        """Before a change of period, see to it that no record that a model trained on will be held out."""
+        with self.ledger.database.connection() as db:
+            sql.run(db, "labelled.keep_sides", **_placing(old, "calibration", LATEST), shorter=new.period)
 
     def any(self) -> bool:
         """Whether any stored record has a label."""
@@ -56,9 +75,11 @@ class Labelled:
     def place_of_nth(self, split: Split, nth: int) -> float | None:
         """Where calibration must start to hold `nth` complete records or entities; None if there are too few."""
         values = _placing(split, "calibration", LATEST) | {"nth": nth}
-        counted = {"targets": len(self.schema.targets), "entities": bool(self.schema.entity)}
-        place: float | None = self.ledger.database.one("labelled.place_of_nth", **values, **counted)
+        place: float | None = self.ledger.database.one("labelled.place_of_nth", **values, **self._counted())
         return place
+
+    def _counted(self) -> dict[str, object]:
+        return {"targets": len(self.schema.targets), "entities": bool(self.schema.entity)}
 
     def _split(self) -> Split:
         split = self.ledger.state().split

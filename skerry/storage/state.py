@@ -19,13 +19,18 @@ class Split(BaseModel, frozen=True):
     salt: str
     period: float | None  # seconds
     calibration_from: float = CALIBRATION_FROM
+    test_from: float = TEST_FROM
+
+    def between(self, calibration_from: float, test_from: float) -> "Split":
+        """The same places, with calibration between these two."""
+        return Split(salt=self.salt, period=self.period, calibration_from=calibration_from, test_from=test_from)
 
     def places(self, role: Role) -> tuple[float, float]:
         """From the first, and below the second. A hash can round up to 1, so the last role goes beyond it."""
         return {
             "train": (0.0, self.calibration_from),
-            "calibration": (self.calibration_from, TEST_FROM),
-            "test": (TEST_FROM, 2.0),
+            "calibration": (self.calibration_from, self.test_from),
+            "test": (self.test_from, 2.0),
         }[role]
 
 
@@ -33,6 +38,8 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
     """A step may change it, and the change is saved if the step commits."""
 
     split: Split | None = None  # made at the first training
+    searched: int = 0  # the step of the last search for copies
+    dealt_afresh: int = 0  # versions from before this step trained on copies of rows that are now held out
 
     scored: int = 0  # the step of the last batch
     levels: tuple[float, ...] = ()  # of that batch

@@ -1,11 +1,18 @@
 """Calibrates a model, new or stored, on the calibration rows."""
 
+from skerry.errors import Refusal
 from skerry.estimator.model import Fitted, Model
 from skerry.storage.store import Store
 from skerry.tasks.resources import compute_for
 
 
 def calibrate(store: Store, fitted: Fitted) -> Model:
+    """A `Model` is the champion, which has been calibrated before."""
+    if isinstance(fitted, Model) and store.models.champion().seq < store.state.dealt_afresh:
+        raise Refusal(
+            "The champion trained on copies of most of the calibration rows, so they cannot calibrate it. "
+            "Run `skerry train`, which leaves copies out."
+        )
     settings = store.settings
     rows = store.labelled.rows("calibration")
     return fitted.calibrated(rows, settings.calibration, settings.level, compute_for(settings))

@@ -23,6 +23,8 @@ class Ruling:
 def gate(store: Store, challenger: Model, reason: str) -> Ruling:
     """The lower mean set score wins, on recent rows that neither trained on. Each target counts by its spread."""
     champion = store.models.champion()
+    if champion.seq < store.state.dealt_afresh:
+        return Ruling(True, f"{reason}; version {champion.model_version} trained on copies of its calibration rows")
     level = store.settings.level[0]
     rows = store.labelled.recent("calibration", since=champion.seq, least=FEWEST_ROWS)
 

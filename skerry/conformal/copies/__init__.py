@@ -1,0 +1,1 @@
+"""Copies: rows that are one observation, stored several times. `finding.py` is the place to start."""
