@@ -91,7 +91,7 @@ def test_a_grown_export_with_no_ids_needs_a_word_on_what_is_meant():
     np.testing.assert_array_equal(np.sort(labels()[:, 0]), np.sort(rows["sales"][1:]))
     assert all(old <= set(part.y[:, 0]) for old, part in zip(before, roles(), strict=True))
     store(rows[:150], "append")
-    assert len(labels()) == 449
+    assert len(query(WS, "FROM records")) == 449 and len(labels()) == 300  # the others are copies
 
 
 def test_ids_from_time_survive_another_spelling_and_days_stay_together():

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skerry.arrays import Bools
 from skerry.choices import Method, check_choice, check_level
 from skerry.conformal.calibration import Calibration
+from skerry.conformal.copies.dropping import distinct_predictions
 from skerry.conformal.ranks import exact, needed
 from skerry.conformal.residuals import Residuals
 from skerry.conformal.rows import Rows
@@ -42,8 +43,10 @@ class BetaOptim(BaseEstimator):  # type: ignore[misc]
         n = len(labels)
         check_rows(n, len(answer.mean), "mean")
         rows = Rows(labels, pd.DataFrame(index=range(n)), as_segments(segments, n), entities=as_entities(groups, n))
+        distinct = distinct_predictions(rows, answer.mean, answer.scale)
+        rows, answer = rows[distinct], replace(answer, mean=answer.mean[distinct], scale=answer.scale[distinct])
 
-        scores = answer.scores(labels)
+        scores = answer.scores(rows.y)
         kept = self._calibration_rows(rows, level)
         tails = Tails.fit(scores[~kept])
         answer = replace(answer, mean=answer.mean[kept], scale=answer.scale[kept])

@@ -15,6 +15,7 @@ from skerry.tasks.gate import Ruling
 class Registered:
     version: Version
     evaluation: Evaluation
+    copies: int  # labelled records that took no role
 
 
 def register(
@@ -54,7 +55,7 @@ def register(
         if evaluation.evidence:
             evaluation.evidence.save(folder)
         store.outcomes.publish_coverage(step, version.model_version, "test", evaluation.coverage)
-    return Registered(version, evaluation)
+    return Registered(version, evaluation, store.labelled.copies())
 
 
 def _status(ruling: Ruling, champion: Version | None) -> str:
