@@ -15,6 +15,7 @@ from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVis
 from skerry.errors import Refusal
 from skerry.sources.readers.cells import spell
 from skerry.sources.readers.contract import ReadOptions
+from skerry.sources.readers.durations import from_intervals
 from skerry.sources.readers.grid import (
     HEAD_ROWS,
     Block,
@@ -34,6 +35,7 @@ def _numbered(batches: Iterable[list[pa.Array]]) -> Iterator[Block]:
     for columns in batches:
         plain = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
         plain = [c.cast(pa.string()) if c.type in _OTHER_TEXT else c for c in plain]
+        plain = [from_intervals(c) if pa.types.is_interval(c.type) else c for c in plain]
         yield Block(plain, np.arange(row, row + len(plain[0])))
         row += len(plain[0])
 
@@ -58,8 +60,11 @@ def open_parquet(path: Path) -> Grid:
     def batches() -> Iterator[list[pa.Array]]:
         for file, keys in files.items():
             with pq.ParquetFile(file, pre_buffer=False, buffer_size=65_536) as parquet:
+                # Arrow gives these as plain bytes.
+                intervals = {column.path for column in parquet.schema if column.converted_type == "INTERVAL"}
                 for batch in parquet.iter_batches(block_rows(len(header)), use_threads=False):
                     stored = dict(zip(batch.schema.names, batch.columns, strict=True))
+                    stored |= {name: from_intervals(stored[name]) for name in intervals & stored.keys()}
                     yield [
                         stored[name] if name in stored else pa.repeat(keys.get(name, ""), len(batch)) for name in header
                     ]

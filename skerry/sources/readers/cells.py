@@ -59,6 +59,17 @@ def is_numeric(cells: pa.Array) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
 
 
+def first_rounded(cells: pa.Array) -> int | None:
+    """The place of the first float that is so large that several whole numbers are rounded to it."""
+    floats = cells.field("number") if cells.type == MIXED else cells
+    if not pa.types.is_floating(floats.type):
+        return None
+    values = floats.to_numpy(zero_copy_only=False)
+    bits = np.finfo(values.dtype).nmant + 1  # the leading bit is not stored
+    places = np.flatnonzero(np.abs(values) >= 2.0**bits)
+    return int(places[0]) if len(places) else None
+
+
 def spell(value: object) -> str:
     """A typed value as a person would write it."""
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
@@ -75,7 +86,7 @@ def from_values(values: Sequence[object]) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str}:
         return pa.array(values, pa.string())
-    numbers = [v if type(v) is float or (type(v) is int and abs(v) <= 2**53) else None for v in values]
+    numbers = [v if type(v) is float or (type(v) is int and abs(v) < 2**53) else None for v in values]
     if numbers.count(None) == values.count(None):
         return pa.array(numbers, pa.float64())
     text = pa.array(map(spell, values), pa.string())

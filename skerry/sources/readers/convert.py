@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skerry.sources.readers import cells as text_cells
-from skerry.sources.readers import numbers, times
+from skerry.sources.readers import durations, numbers, times
 from skerry.sources.readers.cells import MIXED, as_typed, is_numeric, thin, without_missing
 from skerry.sources.readers.contract import ReadOptions
 from skerry.storage.schema import Column
@@ -39,8 +39,10 @@ def spelled_numbers(cells: pa.Array) -> pa.Array:
 
 def guess(name: str, cells: pa.Array, options: ReadOptions) -> Column | None:
     """A column's kind and unit, or None if these cells are all missing."""
-    if is_numeric(cells) or is_dated(cells):
-        return Column(name=name, kind="time") if is_dated(cells) else Column(name=name, kind="number", unit="")
+    if is_dated(cells):
+        return Column(name=name, kind="time")
+    if is_numeric(cells) or pa.types.is_duration(cells.type):
+        return Column(name=name, kind="number", unit="")
     text = filled(cells, options).drop_null()
     if not len(text):
         return None
@@ -87,6 +89,10 @@ def _convert_numbers(cells: pa.Array, column: Column, options: ReadOptions) -> t
     values, unread = None, False
     if is_numeric(cells) or pa.types.is_boolean(cells.type):
         values = cells.cast(pa.float64(), safe=False)
+    elif pa.types.is_duration(cells.type):
+        values = durations.to_days(cells)
+        if column.unit == CLOCK:  # the first file had times of day here, which are hours
+            values = pc.multiply(values, durations.HOURS_A_DAY)
     elif cells.type == pa.string() and column.decimal != "," and not column.unit:
         with suppress(pa.ArrowInvalid):
             values = cells.cast(pa.float64())

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from skerry.errors import Refusal, did_you_mean
 from skerry.sources.readers import numbers, times
-from skerry.sources.readers.cells import as_typed, count, fold, is_stray
+from skerry.sources.readers.cells import as_typed, count, first_rounded, fold, is_stray
 from skerry.sources.readers.contract import Chunk, ReadOptions
 from skerry.sources.readers.convert import CLOCK, FAULTS, convert, filled, guess, is_dated, spelled_numbers
 from skerry.sources.readers.formats import data_blocks, open_grid
@@ -190,6 +190,16 @@ class Source:
                 )
         return column.model_copy(update={"decimal": mark})
 
+    def _check_exact(self, name: str, block: Block) -> None:
+        """An id that a float has rounded may be another record's."""
+        cells = self._cells(block, name)
+        if (at := first_rounded(cells)) is not None:
+            raise Refusal(
+                f"Column {name!r} of {self.path} has the float {_shown([cells], [at])[0]} on line {block.lines[at]:,}. "
+                "A float that large loses its last digits, so it may name the wrong record. Take the column from "
+                "its source again, as text or as integers (in pandas, Int64 allows gaps)."
+            )
+
     def _converted(self, columns: dict[str, Column]) -> Iterator[Chunk]:
         # Once one column proves that the file is spelled anew, memory no longer speaks for the others.
         respelled = any(
@@ -201,6 +211,8 @@ class Source:
             values, rejects, good = {}, list(block.rejects), np.ones(len(block.lines), bool)
             for alias, column in columns.items():
                 cells = [self._cells(block, name) for name in column.sources]
+                if column.verbatim:
+                    self._check_exact(column.name, block)
                 column = self._with_decimal(column, block, respelled=respelled)
                 values[alias], bad = convert(cells, column, self._options)
                 if column.zoned is not None:
