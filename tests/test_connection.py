@@ -34,6 +34,21 @@ drop = ["setpriv", "--bounding-set=-dac_override,-dac_read_search", "--inh-caps=
 command = [*(drop if os.getuid() == 0 else []), sys.executable, *sys.argv[2:]]
 os.execvp(command[0], command)
 """
+WITH_OWN_LOGGING = """
+import logging, warnings
+from skerry.flows.connection import users_server
+from skerry.workspace import _import_flows
+
+loggers = [logging.getLogger(name) for name in ("prefect", "prefect.flow_runs", "skerry")]
+handler, shown_by = logging.NullHandler(), warnings.showwarning
+for logger in loggers:
+    logger.setLevel(logging.ERROR)
+    logger.addHandler(handler)
+users_server()
+_import_flows()
+assert all(logger.level == logging.ERROR and handler in logger.handlers for logger in loggers)
+assert warnings.showwarning is shown_by
+"""
 FOR_OTHER_SERVERS = {
     "PREFECT_API_KEY": "their-key",
     "PREFECT_API_AUTH_STRING": "their:password",
@@ -134,6 +149,18 @@ def test_prefects_own_settings_choose_the_server(source, mock_server, tmp_path):
     else:
         assert "prefect cloud login" in said
         assert mock_server.seen == {"Bearer old"}
+
+
+def test_an_empty_address_overrules_the_profiles(mock_server, tmp_path):
+    environment = profile(tmp_path, PREFECT_API_URL=mock_server.url)
+    script = "from skerry.flows.connection import users_server; print(users_server())"
+    with python("-c", script, **environment, PREFECT_API_URL="") as program:
+        assert program.stdout.read().strip() == "None"
+
+
+def test_the_callers_logging_outlasts_skerrys_imports(tmp_path):
+    with python("-c", WITH_OWN_LOGGING, **profile(tmp_path)) as program:
+        assert program.wait(DEADLINE) == 0
 
 
 def test_a_program_uses_two_workspaces_at_once_and_then_flows_of_its_own(tmp_path):

@@ -20,6 +20,7 @@ def quiet_console(level: str = "CRITICAL") -> None:
     os.environ.setdefault("PREFECT_INTERNAL_LOGGING_LEVEL", "CRITICAL")
     if logging.lastResort:  # it prints for Prefect's loggers that have no handler
         logging.lastResort.setLevel(level)
+    logging.captureWarnings(True)  # libraries' warnings are for their programmers
     # Skerry keeps nothing there, so a read-only home is no fault.
     warnings.filterwarnings("ignore", "Failed to create the Prefect home directory")
 
@@ -54,14 +55,14 @@ def _api_handler() -> logging.Handler:
 
 @contextmanager
 def callers_kept() -> Iterator[None]:
-    """Undo what Prefect's import, inside, does to loggers that are not its own."""
+    """Undo what Prefect's import, inside, does to the logging that the caller has set up."""
     known = list(logging.root.manager.loggerDict)
     names = [name for name in known if name.startswith(WEB_LOGGERS)]
     loggers = [logging.root, *map(logging.getLogger, names)]
     before = [(each, each.level, each.handlers[:], each.propagate) for each in loggers]
     had_handlers = bool(logging.root.handlers)
     try:
-        with _handlers_left_open():
+        with _handlers_left_open(), _choices_for_prefect_kept():
             yield
         if not had_handlers:
             # Prefect's console leaves the root, but later flows still need it.
@@ -73,6 +74,33 @@ def callers_kept() -> Iterator[None]:
             logger.setLevel(level)
             logger.handlers = handlers
             logger.propagate = propagate
+
+
+@contextmanager
+def warnings_kept() -> Iterator[None]:
+    """Great Expectations' import, inside, sends all warnings to a logger that shows none. Undo that."""
+    shown_by = warnings.showwarning
+    try:
+        yield
+    finally:
+        if warnings.showwarning is not shown_by:
+            logging.captureWarnings(False)
+
+
+@contextmanager
+def _choices_for_prefect_kept() -> Iterator[None]:
+    """Prefect sets up its own loggers, but a level or a handler that the caller gave one stays."""
+    known = list(logging.root.manager.loggerDict)
+    loggers = [logging.getLogger(name) for name in known if name.split(".")[0] == "prefect"]
+    before = [(each, each.level, each.handlers[:]) for each in loggers]
+    try:
+        yield
+    finally:
+        for logger, level, handlers in before:
+            if level != logging.NOTSET:
+                logger.setLevel(level)
+            for handler in handlers:
+                logger.addHandler(handler)
 
 
 @contextmanager

@@ -19,7 +19,8 @@ from skerry.tasks.replay import History
 from skerry.tasks.store import Mode
 
 log = logging.getLogger(__name__)
-logging.getLogger("skerry").setLevel(logging.INFO)  # so that runs show their progress in the UI
+if logging.getLogger("skerry").level == logging.NOTSET:
+    logging.getLogger("skerry").setLevel(logging.INFO)  # so that runs show their progress in the UI
 flow = partial(prefect.flow, persist_result=False)  # also inside a user's flow that persists its own
 
 
