@@ -30,6 +30,9 @@ CREATE OR REPLACE TEMP VIEW all_intervals AS FROM answers('intervals', true);
 -- name: all_predictions
 CREATE OR REPLACE TEMP VIEW all_predictions AS FROM answers('predictions', true);
 
+-- name: superseded
+CREATE OR REPLACE TEMP VIEW superseded AS FROM files_of('superseded') WHERE by_batch <= (SELECT max(batch_id) FROM batches);
+
 -- name: outcomes
 CREATE OR REPLACE TEMP VIEW outcomes AS
 SELECT * EXCLUDE (seq) FROM files_of('outcomes') QUALIFY seq = max(seq) OVER (PARTITION BY record_id, target);
