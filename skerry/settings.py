@@ -94,7 +94,7 @@ def check(values: Mapping[str, object], where: str) -> Settings:
         first = error.errors()[0]
         key = str(first["loc"][0])
         if first["type"] == "extra_forbidden":
-            raise Refusal(f"{where} has an unknown key {key!r}. {did_you_mean(key, Settings.model_fields)}") from None
+            raise Refusal(f"{where}: unknown key {key!r}. {did_you_mean(key, Settings.model_fields)}") from None
         reason = first["msg"].removeprefix("Value error, ").rstrip(".")
         raise Refusal(f"{where}: {key} = {first['input']!r} is refused. {reason}.") from None
 

@@ -1,7 +1,7 @@
 """The pipeline from Python. Methods import what they need, so that those that only read stay quick."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from importlib import import_module
@@ -17,6 +17,7 @@ from skerry.storage import published
 from skerry.storage.layout import Layout
 
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
 
     from skerry.flows.done import Done
@@ -81,9 +82,9 @@ class Workspace:
         with self._files(tables) as files, self._opened() as store:
             return _call("score", store, files=files)
 
-    def nightly(self, as_of: datetime | date | str | None = None) -> "Done":
+    def nightly(self, as_of: "datetime | date | np.datetime64 | str | None" = None) -> "Done":
         """Ingest the inbox, judge labels, track, check drift, score and report. `as_of` is for a backfill."""
-        when = None if as_of is None else _time(as_of)
+        when = None if as_of is None else _time(_plain(as_of))
         with self._opened() as store:
             return _call("nightly", store, as_of=when)
 
@@ -92,6 +93,7 @@ class Workspace:
     ) -> "Done":
         """Replay a table's history through the nightly code, in a new workspace."""
         spans = {"warmup": _days("--warmup", warmup), "label_delay": _days("--label-delay", label_delay)}
+        options = _plain(options)
         if not options.get("time"):
             raise Refusal("A backtest needs each record's time. Name its column with --time.")
         with self._files([table]) as (file,), self._prepared(file, options, must_be_new=True) as store:
@@ -116,7 +118,7 @@ class Workspace:
         """The same as a DuckDB relation, for rows too many to hold at once. None for a statement with no result."""
         with published.views(self.layout, query) as db:
             try:
-                yield db.sql(query, params=parameters)
+                yield db.sql(query, params=_plain(parameters))
             except duckdb.Error as error:
                 raise Refusal(f'{error}\n`skerry sql "SHOW TABLES"` lists the views.') from None
 
@@ -150,7 +152,7 @@ class Workspace:
         from skerry.sources.describing import describe
         from skerry.storage.creation import prepared
 
-        given = {name: value for name, value in options.items() if value is not None}
+        given = {name: _plain(value) for name, value in options.items() if value is not None}
         with prepared(self.layout, given, lambda chosen: describe(first, chosen), must_be_new=must_be_new) as store:
             if self._on_columns and not self.layout.expectations.exists():
                 self._on_columns(store.schema)
@@ -179,8 +181,26 @@ def _call(flow: str, store: "Store", **parameters: object) -> "Done":
 
 def _import_flows() -> None:
     """These take seconds, as does a server's start."""
-    import_module("skerry.flows.pipeline")
-    import_module("great_expectations")
+    from skerry.flows.logs import warnings_kept
+
+    with warnings_kept():
+        import_module("skerry.flows.pipeline")
+        import_module("great_expectations")
+
+
+def _plain(value: Any) -> Any:
+    """The value in Python's own types, where it has NumPy's or is like a list."""
+    if getattr(value, "ndim", None) == 0:
+        if value.dtype.kind in "mM":  # in nanoseconds, a time or a duration would become an integer
+            value = value.astype(f"{value.dtype.kind}8[us]")
+        return value.item()
+    if isinstance(value, Mapping):
+        return {key: _plain(each) for key, each in value.items()}
+    if isinstance(value, set | frozenset):  # whose order differs from one process to the next
+        value = sorted(value, key=str)
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray | memoryview):
+        return [_plain(each) for each in value]
+    return value
 
 
 def _listed(tables: Table | Sequence[Table]) -> Sequence[Table]:
@@ -203,6 +223,7 @@ def _time(given: datetime | date | str) -> datetime:
 
 
 def _days(option: str, given: str | timedelta) -> timedelta:
+    given = _plain(given)
     text = f"{given / timedelta(days=1):g}" if isinstance(given, timedelta) else str(given)
     found = re.fullmatch(r"(\d{1,5}) *([dw]?)", text.strip().lower())
     if not found or not int(found[1]):

@@ -3,14 +3,17 @@
 import errno
 import os
 import threading
-from datetime import date, timedelta
+from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
+from uuid import UUID
 
+import duckdb
 import httpx
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 import typer.main
 from prefect import flow
@@ -22,6 +25,8 @@ from skerry.density import ensemble
 from skerry.flows import tasks
 from skerry.sources.frames import as_files
 from skerry.sources.readers import ReadOptions, open_table
+from skerry.storage.schema import Column
+from skerry.storage.tables import SCHEMAS
 from tests.processes import DEADLINE, until
 from tests.samples import TARGETS, shop
 
@@ -66,7 +71,7 @@ def test_a_users_own_flow_runs_scores_ingests_and_queries_on_data_frames(api, tm
 
     @flow
     def own():
-        done = workspace.run(shop(0, 800), target=TARGETS, id="order", preset="fast", threads=2)
+        done = workspace.run(shop(0, 800), target=pd.Index(TARGETS), id="order", preset="fast", threads=2)
         assert done.trained.version.model_version == 1 and workspace.status().verdict == "untested"
         assert workspace.score(pl.from_pandas(new.drop(columns=TARGETS))).scored.records == 200
         workspace.ingest(new.set_index("order")[TARGETS])
@@ -85,10 +90,13 @@ def test_a_users_own_flow_runs_scores_ingests_and_queries_on_data_frames(api, tm
     groups = {"train group 1", "train group 2"}
     before = graph(api, runs[0], "report")
     steps = [f"ingest {name}", f"validate {name}", f"store {name}", "split", "plan"]
-    for earlier, later in [*pairwise(steps), ("head", "calibrate"), ("calibrate", "evaluate")]:
+    for earlier, later in pairwise(steps):
         assert earlier in before[later]
     assert [before[group] for group in groups] == [{"plan"}] * 2
     assert before["head"] == {"plan", *groups}
+    assert before["calibrate"] == {"head"}
+    assert before["evaluate"] == {"calibrate"}
+    assert before["register"] == {"calibrate", "evaluate"}
     assert "register" in before["select"] and before["publish"] == {"select"} and before["report"] == {"publish"}
     assert graph(api, runs[1], "publish")["publish"] == {"select", "score shard 0"}
 
@@ -98,7 +106,7 @@ def test_labels_that_are_put_right_again_in_a_frame_win(workspace):
     opened.score(rows.drop(columns=TARGETS))
     for labels in (rows["sales"], rows["sales"] * 1000, rows["sales"]):
         opened.ingest(labels)
-    opened.nightly(date.today())  # noqa: DTZ011
+    opened.nightly(np.datetime64("today", "ns"))
     assert opened.sql("FROM outcomes ORDER BY record_id")["actual"].tolist() == rows["sales"].tolist()
     assert opened.ingest(rows["sales"]).ingested[0].same_as
 
@@ -145,11 +153,109 @@ def test_a_frames_columns_are_read_as_they_were_meant():
     }
 
 
+def read(table, **as_column):
+    """The values in a table's column "c", whose kind is inferred unless it is given."""
+    with as_files([table]) as (path,), open_table(path, ReadOptions()) as source:
+        column = Column(name="c", **as_column) if as_column else source.infer(["c"])[0]
+        (chunk,) = source.chunks({"c": column})
+    assert not len(chunk.rejects)
+    return chunk.table["c"].to_pylist()
+
+
+def frame_of(values):
+    library = pl if isinstance(values, pl.Series) else pd
+    return library.DataFrame({"c": values, "row": range(len(values))})
+
+
+AS_ID = {"kind": "text", "verbatim": True}
+LETTERS = pl.Series(["b", None, "a"])
+SPANS = pd.Series(pd.to_timedelta(["36h", None, "-6h"]))
+MONTHS = pd.period_range("2026-01", periods=2, freq="M")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        (LETTERS.cast(pl.Categorical), ["b", None, "a"]),
+        (LETTERS.cast(pl.Enum(["a", "b"])), ["b", None, "a"]),
+        (pl.Series([["a"]], dtype=pl.List(pl.Categorical)), ['["a"]']),
+        (pl.Series([1, None], dtype=pl.Int128), [1, None]),
+        (pl.Series([2**100 + 1], dtype=pl.UInt128), [str(2**100 + 1)]),
+        (pl.Series([UUID(int=2**127)], dtype=pl.Object), [str(UUID(int=2**127))]),
+        (pd.cut([1, 7, 99], [0.5, 5.5, 9.5]), ["(0.5, 5.5]", "(5.5, 9.5]", None]),
+        (pd.arrays.IntervalArray.from_breaks([0, 5], closed="left"), ["[0, 5)"]),
+        (pd.Categorical([*MONTHS, None]), [*pd.to_datetime(["2026-01-01", "2026-02-01"], utc=True), None]),
+        (pd.Categorical([1.5, "2", None]), [1.5, 2, None]),
+        (pd.Categorical([None, None]), [None, None]),
+        (SPANS, [1.5, None, -0.25]),
+        (SPANS.astype("m8[s]"), [1.5, None, -0.25]),
+        (SPANS.astype("category"), [1.5, None, -0.25]),
+        (pl.from_pandas(SPANS), [1.5, None, -0.25]),
+        ([timedelta(hours=36), "NA"], [1.5, None]),
+    ],
+)
+def test_a_column_of_any_type_is_read(values, expected):
+    assert read(frame_of(values)) == expected
+
+
+def test_an_arrow_column_that_parquet_has_no_type_for_is_read():
+    assert read(pa.table(frame_of(LETTERS.cast(pl.Categorical)))) == ["b", None, "a"]
+
+
+def test_a_column_that_cannot_be_read_is_refused_by_name():
+    with pytest.raises(Refusal, match="column 'c'"):
+        read(frame_of(pl.Series([[1]], dtype=pl.List(pl.Int128))))
+
+
+def test_an_sql_interval_is_a_number_of_days(tmp_path):
+    with duckdb.connect(tmp_path / "spans.duckdb") as db:
+        db.sql("CREATE TABLE t AS FROM (VALUES (INTERVAL '1 month 2 days 6 hours', 1), (NULL, 2)) AS t(c, n)")
+        db.table("t").write_parquet(str(tmp_path / "spans.parquet"))
+    assert read(tmp_path / "spans.duckdb") == read(tmp_path / "spans.parquet") == [32.25, None]
+
+
+def test_a_duration_is_hours_in_a_column_that_began_as_times_of_day():
+    assert read(frame_of([timedelta(hours=18)]), kind="number", unit="h:m") == [18]
+
+
+@pytest.mark.parametrize(("dtype", "limit"), [("float64", 2**53), ("float32", 2**24)])
+def test_a_float_id_is_refused_from_where_it_may_have_been_rounded(dtype, limit, tmp_path):
+    assert read(frame_of(np.array([limit - 1], dtype)), **AS_ID) == [str(limit - 1)]
+    rounded = frame_of(np.array([1, -limit - 1], dtype))
+    rounded.to_parquet(tmp_path / "ids.parquet")
+    for table in (rounded, rounded.astype({"c": "category"}), tmp_path / "ids.parquet"):
+        with pytest.raises(Refusal, match=r"Column 'c' .* on line 2.* as integers"):
+            read(table, **AS_ID)
+    assert read(rounded) == [1, -limit]  # a measurement may be as large as it likes
+
+
+def test_ids_of_mixed_types_are_spelled_as_in_a_column_of_one():
+    floats = [1.0, np.float64(1e15), 2.5, 1e-7, np.nan]
+    mixed = read(frame_of([*floats, "7.0", 2**53 + 1]), **AS_ID)
+    assert mixed == [*read(frame_of(floats), **AS_ID), "7.0", str(2**53 + 1)]
+    assert mixed[0] == "1"
+    with pytest.raises(Refusal, match="wrong record"):
+        read(frame_of(["7", 2.0**53]), **AS_ID)
+
+
+def test_sql_has_every_table_and_takes_numpys_values(workspace):
+    opened = Workspace(workspace)
+    assert set(SCHEMAS) <= set(opened.sql("SHOW TABLES")["name"])
+    assert list(opened.sql("FROM superseded")) == ["record_id", "batch_id", "by_batch"]
+    values = {"a": np.int64(3), "b": pd.Index([1, 2]), "c": np.datetime64("2026-01-31", "ns")}
+    with opened.relation("SELECT $a, $b, $c", values) as result:
+        assert result.fetchall() == [(3, [1, 2], datetime.fromisoformat("2026-01-31"))]
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda w: w.run(np.zeros((9, 2)), target="y"), "this is a ndarray"),
-        (lambda w: w.run(shop(0, 9), targte="sales"), "Did you mean 'target'"),
+        (lambda w: w.run(shop(0, 9), targte="sales"), "options: unknown key 'targte'. Did you mean 'target'"),
+        (lambda w: w.run(shop(0, 9), target=pd.Index(["sales", "nil"])), "no column 'nil'"),
+        (lambda w: w.backtest(shop(0, 9), target="sales", time=np.array(["day", "hour"])), "no column"),
+        (lambda w: w.run(shop(0, 9)[["sales", "sales"]], target="sales"), r"^frame-\w+ has 2 columns"),
+        (lambda w: w.nightly(np.datetime64("NaT", "s")), "no ISO time"),
         (lambda w: w.run("nowhere.csv", target="sales"), "no file nowhere.csv"),
         (lambda w: w.ingest(), "nothing to ingest"),
         (lambda w: w.score(shop(0, 9)), "no workspace"),
