@@ -15,10 +15,13 @@ from torch import Tensor, nn
 
 from benchmarks.data import Split
 from skerry.arrays import Bools, Floats
-from skerry.density.ensemble import prepare
+from skerry.density.compute import Compute
+from skerry.density.encoding import Inputs
+from skerry.density.examples import Labels
 from skerry.density.head import union, width_and_mass
 from skerry.density.mixture import Mixture
 from skerry.density.network import Members, Style
+from skerry.density.planning import prepare
 from skerry.density.training import Member, train
 
 LEVEL = 0.95
@@ -95,30 +98,38 @@ def inside(bounds: Bounds, y: Tensor) -> Tensor:
 def systems(rows: Split) -> Iterator[tuple[str, Bools, Floats]]:
     """Each system's name, which test labels it covers, and its widths. Targets count as continuous."""
     torch.manual_seed(rows.seed)
-    plan, examples = prepare(
-        rows.train.X, rows.train.y, ["y"], clusters=None, bounds={}, preset="default", seed=rows.seed
+    train_y = rows.train.y[:, 0]
+    centre, scale = np.median(train_y), train_y.clip(*np.quantile(train_y, [0.01, 0.99])).std()
+    z_train, y_cal, y = (
+        torch.tensor((part.y[:, 0] - centre) / scale).float() for part in (rows.train, rows.cal, rows.test)
     )
-    hidden, examples = 100 if len(rows.train.y) > 30_000 else 50, replace(examples, half_bins=torch.zeros(1))
+    settings = {"clusters": None, "bounds": None, "preset": "default", "seed": rows.seed, "compute": Compute.choose()}
+    plan, lessons = prepare(rows.train.X, rows.train.y, ["y"], **settings)
+    none = torch.zeros(0, len(z_train))
+    examples = replace(lessons.whole, labels=Labels(z_train[None], none, none))
+    hidden = 100 if len(rows.train.y) > 30_000 else 50
     schedule = replace(plan.schedule, updates=min(plan.schedule.updates, 3000), batch=256, rate=0.01)
-    x_cal, x = plan.encoder(rows.cal.X), plan.encoder(rows.test.X)
-    y_cal, y = (plan.targets.standardise(part.y)[0].float() for part in (rows.cal, rows.test))
+    x_cal, x = (plan.encoder(plan.encoder.read(part.X)).unmarked() for part in (rows.cal, rows.test))
+
+    def averaged(members: Members, x: Inputs) -> Mixture:
+        return members.averaged(x, torch.ones(len(x)))[0]
 
     def ensemble(gaussians: int) -> Members:
-        shape = replace(plan.architecture, hidden=(hidden, hidden), waves=1, embedding=0, gaussians=gaussians)
+        shape = replace(plan.architecture, hidden=(hidden, hidden), waves=1, embedding=0, gaussians=gaussians, piles=())
         return train(examples, shape, schedule, [Member(i, Style(decay=0), (i,)) for i in range(5)]).members
 
     five, found = ensemble(5), {}
     one = Members(five.architecture, *(part[:1] for part in five.tensors().values()))
     for name, members in (("DDD", one), ("DDD-ens", five)):
-        head = ddd(members.averaged(examples.x), members.averaged(x_cal), y_cal, hidden)
-        found[name] = head(members.averaged(x))
-    gaussians = ensemble(1).averaged(x)
+        head = ddd(averaged(members, examples.x), averaged(members, x_cal), y_cal, hidden)
+        found[name] = head(averaged(members, x))
+    gaussians = averaged(ensemble(1), x)
     mean = gaussians.mean.mean(0, keepdim=True)
     deviation = (gaussians.sigma.square() + (gaussians.mean - mean).square()).mean(0).sqrt()
     found["MVE-ens"] = mean - 1.96 * deviation, mean + 1.96 * deviation
-    found["SQR"] = sqr(examples.x.numbers, examples.y[0], (x_cal.numbers, y_cal), hidden, schedule.updates)(x.numbers)
+    found["SQR"] = sqr(examples.x.numbers, z_train, (x_cal.numbers, y_cal), hidden, schedule.updates)(x.numbers)
 
     for name, bounds in found.items():
         lower, upper = union(bounds[0].detach(), bounds[1].detach())
-        width = (upper - lower).sum(0).double().numpy() * plan.targets.each[0].scale
+        width = (upper - lower).sum(0).double().numpy() * scale
         yield name, inside(bounds, y).numpy()[:, None], np.asarray(width)[:, None]

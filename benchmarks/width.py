@@ -14,8 +14,10 @@ import numpy as np
 
 from benchmarks.data import Split, load, numeric, split
 from benchmarks.peers import PEERS
+from skerry import DisjointRegressor
 from skerry.arrays import Bools, Floats
-from skerry.density.targets import Target
+from skerry.conformal.metrics import worst_fifth
+from skerry.density.targets import Targets
 
 # The coverage that the paper reports for DDD-ens. Its 1.00 on naval is asked for as 0.995.
 PAPER_LEVELS = {
@@ -44,10 +46,13 @@ def measured(system: str, level: float, covered: Bools, width: Floats, rows: Spl
 
 
 def judged(lower: Floats, upper: Floats, rows: Split) -> tuple[Bools, Floats]:
-    """Plain intervals get Skerry's treatment: no negative counts, and a whole-number target's width counts values."""
-    targets = [Target.fit("y", column, (None, None)) for column in rows.train.y.T]
-    whole, lower = np.array([t.whole for t in targets]), np.maximum(lower, [t.lower for t in targets])
-    width = np.where(whole, np.floor(upper) - np.ceil(lower) + 1, upper - lower).clip(0)
+    """Plain intervals get Skerry's treatment: its inferred bounds, and a width that counts values."""
+    targets = Targets.describe([str(j) for j in range(rows.train.y.shape[1])], rows.train.y, None)
+    least, most = targets.lifted(rows.cal.y, None).limits()
+    lower, upper = np.maximum(lower, least), np.minimum(upper, most)
+    values = np.floor(targets.count(upper)) - np.ceil(targets.count(lower)) + 1
+    spacing = targets.array("spacing")
+    width = np.where(spacing > 0, values * spacing, upper - lower).clip(0)
     return (lower <= rows.test.y) & (rows.test.y <= upper), width
 
 
@@ -63,19 +68,25 @@ def run_peer(system: str, rows: Split, level: float) -> Iterator[Result]:
     yield measured(system, level, *judged(lower, upper, rows), rows, seconds=seconds)
 
 
-def run_skerry(system: str, rows: Split, levels: list[float]) -> Iterator[Result]:
-    from skerry import DisjointRegressor
-    from skerry.conformal.metrics import worst_fifth
+def fitted(system: str, name: str, rows: Split, folder: Path) -> DisjointRegressor:
+    """Skerry's model for a split. It is kept in the results' folder, where `benchmarks.extremes` finds it too."""
+    saved = folder / "models" / f"{system}-{Path(name).name}-{rows.seed}"
+    if not saved.exists():
+        model = DisjointRegressor(random_state=rows.seed, **SKERRY[system])
+        model.fit(rows.train.X, rows.train.y, X_cal=rows.cal.X, y_cal=rows.cal.y).save(saved)
+    return DisjointRegressor.load(saved)
 
-    start = time.perf_counter()
-    model = DisjointRegressor(level=levels[0], random_state=rows.seed, **SKERRY[system])
-    model.fit(rows.train.X, rows.train.y, X_cal=rows.cal.X, y_cal=rows.cal.y)
-    seconds, medians = time.perf_counter() - start, model.predict(rows.test.X)
+
+def split_count(rows: int) -> int:
+    return 5 if rows < 5000 else 2 if rows < 40_000 else 1
+
+
+def run_skerry(system: str, model: DisjointRegressor, rows: Split, levels: list[float]) -> Iterator[Result]:
+    medians = model.predict(rows.test.X)
     for level in dict.fromkeys(levels):
         sets = model.predict_sets(rows.test.X, level=level)
         covered = sets.contains(rows.test.y)
         more = {
-            "seconds": seconds,
             "pieces": sets.pieces.mean(),
             "worst_fifth": worst_fifth(covered, medians),
         }
@@ -87,12 +98,12 @@ def run_skerry(system: str, rows: Split, levels: list[float]) -> Iterator[Result
             yield measured(name, levels[0], sets.contains(rows.test.y), sets.width(), rows)
 
 
-def run(system: str, name: str, rows: Split) -> Iterator[Result]:
+def run(system: str, name: str, rows: Split, folder: Path) -> Iterator[Result]:
     levels = [0.95, PAPER_LEVELS[name], 0.9] if name in PAPER_LEVELS else [0.9]
     if system in PEERS:
         yield from run_peer(system, rows, levels[0])
     elif system in SKERRY:
-        yield from run_skerry(system, rows, levels)
+        yield from run_skerry(system, fitted(system, name, rows, folder), rows, levels)
     elif name in PAPER_LEVELS:
         from benchmarks.paper import systems
 
@@ -115,10 +126,11 @@ def main() -> None:
     done = {tuple(json.loads(line)["run"]) for line in args.results.read_text().splitlines()}
     for name in args.sets:
         size = len(load(args.data, name)[0])
-        for seed in range(args.splits or (5 if size < 5000 else 2 if size < 40_000 else 1)):
+        for seed in range(args.splits or split_count(size)):
             for system in (s for s in args.systems if (s, name, seed) not in done):
                 key = {"run": (system, name, seed), "set": name, "seed": seed}
-                lines = "".join(json.dumps(key | r) + "\n" for r in run(system, name, split(args.data, name, seed)))
+                found = run(system, name, split(args.data, name, seed), args.results.parent)
+                lines = "".join(json.dumps(key | result) + "\n" for result in found)
                 with args.results.open("a") as results:
                     results.write(lines)
                 print(lines, end="", flush=True)

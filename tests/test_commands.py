@@ -175,3 +175,18 @@ def test_quick_commands_import_nothing_heavy(workspace, command):
     done = subprocess.run(arguments, cwd=workspace.parent, capture_output=True, text=True, check=True)
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in imported and not imported & {"torch", "prefect", "great_expectations"}
+
+
+def test_a_column_that_is_known_only_afterwards_is_named_and_the_level_holds_without_it(cli):
+    rows = shop(0, 3000).assign(invoiced=lambda t: t["sales"] + 0.01 * t["returns"], note=lambda t: "n" + t["order"])
+    waiting = rows.index >= 2000
+    rows.assign(sales=rows["sales"].mask(waiting), invoiced=rows["invoiced"].mask(waiting)).to_csv(
+        "all.csv", index=False
+    )
+    out = cli("run", "all.csv", "--target", "sales", "--id", "order", "--preset", "fast").out
+    assert "unlike in training: invoiced (1,000)" in out and "Left out: note (text that does not recur)" in out
+    assert set(query(WS, "FROM predictions")["unusual_column"]) == {"invoiced"}
+    rows[waiting][["order", "sales"]].to_csv(WS / "inbox/labels.csv", index=False)
+    shop(5000, 50).drop(columns="sales").assign(invoiced=None, note="n").to_csv(WS / "inbox/new.csv", index=False)
+    assert "invoiced fails expect_column_values_to_not_be_null in 50 rows" in cli("nightly").out
+    assert query(WS, "FROM outcomes")["covered"].mean() == pytest.approx(0.9, abs=0.04)

@@ -229,7 +229,7 @@ def test_a_champion_that_trained_on_most_held_out_rows_is_neither_calibrated_nor
     found = roles()
     np.testing.assert_allclose([len(labels) for labels in found], [420, 120, 60], atol=30)
     assert roles() == found
-    model = Model(None, None, None, None)
+    model = Model(*[None] * 5)
     with opened(WS) as stored:
         assert gate(stored, model, "retrained").wins
         with pytest.raises(Refusal, match="skerry train"):

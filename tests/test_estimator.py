@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from skerry import DisjointRegressor, Refusal
-from skerry.density import ensemble, head, presets, splits
+from skerry.density import head, planning, presets, splits
 
 
 @pytest.fixture(autouse=True)
@@ -214,8 +214,17 @@ def test_conformalize_restores_the_level_without_retraining():
 
 def test_the_trial_picks_a_sharp_style_for_a_noise_free_table():
     X = pd.DataFrame({"x": np.linspace(-1, 1, 1000)})
-    made = ensemble.prepare(X, np.sin(40 * X.to_numpy()), ["y"], clusters=None, bounds={}, preset="default", seed=0)
-    assert {m.style for group in ensemble.choose_groups(*made, fast()._compute()) for m in group} <= {
+    made = planning.prepare(
+        X,
+        np.sin(40 * X.to_numpy()),
+        ["y"],
+        clusters=None,
+        bounds={},
+        preset="default",
+        seed=0,
+        compute=fast()._compute(),
+    )
+    assert {m.style for group in planning.choose_groups(*made, fast()._compute()) for m in group} <= {
         presets.SHARP,
         presets.ROUGH,
     }

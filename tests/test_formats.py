@@ -21,7 +21,7 @@ from skerry import DisjointRegressor, Workspace
 from skerry.storage.layout import FORMAT
 from skerry.storage.store import opened
 from tests.commands import Command
-from tests.samples import TARGETS, published, query, shop
+from tests.samples import TARGETS, query, shop
 
 WS = Path("skerry-workspace")
 NIGHT = ["nightly", "--as-of", "2027-01-19T23:00"]
@@ -33,6 +33,13 @@ def released(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with tarfile.open(Path(__file__).parent / "formats/format-1.tar.gz") as archive:
         archive.extractall(filter="data")
+
+
+def rows():
+    """Every published row, in the columns that the release had."""
+    columns = "COLUMNS(lambda c: c <> 'unusual_column')"
+    names = (path.name for path in Path("next-night/tables").iterdir())
+    return {name: query(WS, f"SELECT {columns} FROM files_of('{name}') ORDER BY ALL").to_csv() for name in names}
 
 
 def saved_format():
@@ -48,7 +55,8 @@ def fill_inbox():
 def assert_the_night_is_the_releases(tables):
     """But for the numbers of its steps, which the upgrade has moved on by one."""
     for table in tables:
-        text = f"SELECT COLUMNS(lambda c: c NOT IN ('seq', 'batch_id')) FROM files_of('{table}') ORDER BY ALL"
+        columns = "COLUMNS(lambda c: c NOT IN ('seq', 'batch_id', 'unusual_column'))"
+        text = f"SELECT {columns} FROM files_of('{table}') ORDER BY ALL"
         found, wanted = query(WS, text), query("next-night", text)
         pd.testing.assert_frame_equal(found, wanted, rtol=1e-3, atol=1e-3)
 
@@ -63,8 +71,9 @@ def test_a_library_model_gives_the_same_sets_and_can_be_saved_again():
 
 
 def test_a_workspaces_model_gives_the_sets_that_it_published():
-    rows = shop(1000, 60, 1)
-    sets = DisjointRegressor.load(WS / "models/v0001").predict_sets(rows, segments=rows["region"]).to_pandas()
+    first_night = shop(1000, 60, 1)
+    model = DisjointRegressor.load(WS / "models/v0001")
+    sets = model.predict_sets(first_night, segments=first_night["region"]).to_pandas()
     first = "FROM intervals WHERE level = 0.9 AND batch_id = (SELECT min(batch_id) FROM batches)"
     first += " ORDER BY record_id, target DESC, piece"
     np.testing.assert_allclose(sets[BOUNDS], query(WS, first)[BOUNDS], rtol=1e-3, atol=1e-3)
@@ -76,13 +85,14 @@ def test_reading_works_before_and_after_the_upgrade_which_changes_no_row():
         page = workspace.report(rebuild=True).read_text().partition("<main>")[2]
         return workspace.status(), workspace.sql("FROM manifest ORDER BY ALL").to_csv(), page
 
-    tables, before = published(WS), read()
+    tables, before = rows(), read()
     assert saved_format() == 1 and before[0].live and len(query(WS, "SHOW TABLES")) > 10
     with opened(WS) as store:
         assert store.state.levels == (0.9, 0.5) and len(store.state.tracker) == 8
         last = store.ledger.last()
     assert saved_format() == FORMAT and "manifest" in (WS / "views.sql").read_text()
-    assert read() == before and tables.items() <= published(WS).items()
+    assert read() == before and rows() == tables
+    assert pd.read_parquet(WS / "tables/predictions")["unusual_column"].isna().all()
     with opened(WS) as store:
         assert store.ledger.last() == last  # and nothing more is due
 
@@ -101,7 +111,8 @@ UPGRADE = [
     r"mkdir .*pending/\d+/tables/files",  # the store is migrated, uncommitted
     r"open .*pending/\d+/workspace\.json",
     r"open .*pending/\d+/tables/manifest$",  # just before the commit
-    r"rename .*workspace/views\.sql",  # just after it
+    r"rename .*workspace/tables/predictions/0000015",  # among the files that are written again
+    r"rename .*workspace/views\.sql",
     r"rename .*workspace/workspace\.json",
     r"rename .*workspace/tables/manifest/",
     r"rename .*workspace/tables/batches/",
@@ -112,11 +123,11 @@ UPGRADE = [
 @pytest.mark.parametrize("moments", [*([one] for one in UPGRADE), UPGRADE], ids=[*map(str, range(len(UPGRADE))), "all"])
 def test_a_killed_upgrade_happens_whole_or_not_at_all(moments):
     fill_inbox()
-    tables, status = published(WS), Workspace(WS).status()
+    tables, status = rows(), Workspace(WS).status()
     for moment in moments:
         Command(WS.resolve(), *NIGHT, kill_at=moment).ends(-signal.SIGKILL)
         assert Workspace(WS).status() == status
-        assert all(query(WS, f"FROM files_of('{name}') ORDER BY ALL").to_csv() == tables[name] for name in tables)
+        assert rows() == tables
     Command(WS.resolve(), *NIGHT).ends()
     assert saved_format() == FORMAT
     assert_the_night_is_the_releases(["intervals", "outcomes", "coverage", "drift", "batches"])

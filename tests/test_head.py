@@ -59,7 +59,9 @@ def test_density_cdf_bins_and_median_match_scipy():
     np.testing.assert_allclose(mixture.density(y[None])[0], (weight * parts.pdf(y)).sum(0), rtol=1e-3, atol=1e-9)
     np.testing.assert_allclose(mixture.cdf(y), cdf(y), atol=1e-6)
     np.testing.assert_allclose(mixture.log_bin(y, torch.tensor(0.1)).exp(), cdf(y + 0.1) - cdf(y - 0.1), atol=1e-6)
-    np.testing.assert_allclose(cdf(mixture.median()), 0.5, atol=1.1e-3)
+    np.testing.assert_allclose(cdf(mixture.quantile()), 0.5, atol=1.1e-3)
+    shares = torch.linspace(0.002, 0.998, 200)
+    np.testing.assert_allclose(cdf(mixture.quantile(shares)), shares, atol=1.1e-3)
 
 
 @pytest.mark.parametrize("adaptivity", [0.0, 1.0])

@@ -227,3 +227,14 @@ def test_a_second_thread_waits_for_the_lock_and_keeps_its_scratch(caplog):
             order.append("first")
         first_left.set()
         assert kept.result() and order == ["first", "second"]
+
+
+def test_a_column_that_has_emptied_fails_a_check_wherever_it_stands():
+    def wide(start):
+        more = np.random.default_rng(start).normal(size=(100, 60))
+        return shop(start, 100).join(pd.DataFrame(more).add_prefix("x")).assign(gappy=[1, None, 2, 3] * 25, never=None)
+
+    assert all(check.success for check in store(wide(0), target=TARGETS, id="order").checks)
+    checks = store(wide(100).assign(x59=None, gappy=None, price=None)).checks
+    failed = [(check.column_name, check.unexpected) for check in checks if not check.success]
+    assert sorted(failed) == [("gappy", 100), ("price", 100), ("x59", 100)]

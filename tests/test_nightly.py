@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skerry import Workspace, settings
+from skerry import DisjointRegressor, Workspace, settings
 from skerry.storage.store import opened
 from tests.samples import TARGETS, published, query, shop
 
@@ -186,3 +186,13 @@ def test_marginal_calibration_is_tracked_and_reported_by_target(cli, night, work
     assert last["threshold"] == pytest.approx(last["untracked_threshold"], rel=0.1)
     assert "The promise is kept" in Path(cli("report").out.strip()).read_text()
     assert Workspace(workspace).status().verdict == "kept"
+
+
+def test_negative_labels_raise_an_alarm_and_a_retraining_lifts_the_bound(night, workspace):
+    refunds = shop(5000, 60).assign(sales=lambda rows: rows["sales"].mask(rows.index < 20, -1.5 - rows["price"]))
+    night(1, new=records(refunds))
+    assert "Alarm on bound:sales: 20.00 against 1.00 (cooldown)" in night(2, labels=refunds[["order", *TARGETS]])
+    assert "20 labels of sales passed a bound" in Workspace(workspace).report().read_text()
+    assert "Version 2 is the champion: retrained on bound:sales" in night(6)
+    assert DisjointRegressor.load(workspace / "models/v0002").model_.targets.limits()[0].tolist() == [-np.inf, 0]
+    assert "Alarm" not in night(7)

@@ -22,6 +22,7 @@ from skerry.density import presets
 from skerry.density.compute import Compute
 from skerry.density.interface import Prediction
 from skerry.density.mixture import Mixture
+from skerry.density.reading import Reading
 from skerry.density.targets import Target, Targets
 from skerry.density.units import Units
 from tests.samples import two_modes
@@ -73,6 +74,9 @@ def test_pieces_are_sorted_disjoint_finite_and_never_missing(model, new, level):
 def test_sets_are_nested_across_levels(model, new):
     frames = [model.predict_sets(new[0], level).to_pandas() for level in LEVELS]
     for inner, outer in pairwise(frames):
+        # A pile that becomes a piece of its own cuts the one round it, and leaves no value out.
+        apart = (outer["piece"] == 1) | (outer["lower"] - outer["upper"].shift() > 1e-12)
+        outer = outer.groupby(apart.cumsum()).agg({"row": "min", "target": "first", "lower": "min", "upper": "max"})
         pairs = inner.merge(outer, on=["row", "target"], suffixes=("", "_outer"))
         held = pairs.query("lower_outer <= lower and upper <= upper_outer")
         assert len(held) == len(inner)
@@ -90,7 +94,8 @@ def test_a_set_holds_what_the_score_says_and_next_to_nothing_more(model, new, le
 def test_every_calibration_row_that_was_counted_is_covered(model):
     """Many identical rows tie at the threshold, where rounding would lose them all at once."""
     X, y = (part.iloc[np.arange(999) % 37] for part in table(37, 2))
-    tied = copy(model).conformalize(X, y)
+    tied = copy(model)
+    tied.model_ = model.model_.calibrated(Rows(y.to_numpy(float), X), "beta-optim", LEVELS, Compute.choose())
     for level in LEVELS:
         assert tied.predict_sets(X[::-1], level).contains(y[::-1]).all(1).sum() >= level * 1000
 
@@ -195,20 +200,28 @@ class KnownLaw:
 
     targets = Targets((Target("y"),))
 
-    def predict(self, table, chunk, device):
-        for start in range(0, len(table), chunk):
-            centre = 2 * torch.tensor(table[0].to_numpy()[start : start + chunk]).float()
+    columns = ("x",)
+
+    def read(self, table):
+        return Reading(len(table), (table[0].to_numpy(),))
+
+    def predict(self, reading, chunk, device):
+        for start in range(0, len(reading), chunk):
+            centre = 2 * torch.tensor(reading.values[0][start : start + chunk]).float()
             mean = centre + torch.tensor([[-3.0], [3.0]])
             mixture = Mixture(mean, torch.full_like(mean, 0.2), torch.full_like(mean, 0.5).log())
-            yield Prediction(mixture, Units.of(self.targets, device), torch.zeros(len(centre)))
+            yield Prediction(mixture, Units.of(self.targets, device), *torch.zeros(2, len(centre)))
 
 
 def test_the_head_and_calibration_work_on_any_density():
     X, y = two_modes(10_000)
     rows, compute = Rows(y[:5000, None], pd.DataFrame(X[:5000])), Compute.choose()
     predictor = Predictor.fit(KnownLaw(), Sample.draw(rows.table, 1, seed=0), "adaptive")
-    calibration = Calibration.of(Disjoint(predictor, rows.table, compute), rows, predictor.tails, "beta-optim")
-    (sets,) = Disjoint(predictor, pd.DataFrame(X[5000:]), compute).sets(calibration.cuts([0.9], None, 5000))
+    calibration = Calibration.of(
+        Disjoint(predictor, KnownLaw().read(rows.table), compute), rows, predictor.tails, "beta-optim"
+    )
+    new = KnownLaw().read(pd.DataFrame(X[5000:]))
+    (sets,) = Disjoint(predictor, new, compute).sets(calibration.cuts([0.9], None, 5000))
     assert (sets.pieces == 2).all() and sets.width().mean() == pytest.approx(4 * 1.645 * 0.2, rel=0.04)
     assert sets.contains(y[5000:]).mean() == pytest.approx(0.9, abs=0.02)
 

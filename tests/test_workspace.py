@@ -21,7 +21,7 @@ from prefect.runtime import flow_run
 
 from skerry import Refusal, Workspace
 from skerry.cli import app
-from skerry.density import ensemble
+from skerry.density import planning
 from skerry.flows import tasks
 from skerry.sources.frames import as_files
 from skerry.sources.readers import ReadOptions, open_table
@@ -61,13 +61,13 @@ def test_every_command_but_serve_and_demo_is_a_method():
 
 def test_a_users_own_flow_runs_scores_ingests_and_queries_on_data_frames(api, tmp_path, monkeypatch):
     workspace, new = Workspace(tmp_path / "workspace"), shop(5000, 200)
-    side_by_side, train_group = threading.Barrier(2), ensemble.train_group
+    side_by_side, train_group = threading.Barrier(2), planning.train_group
 
     def only_together(*arguments):
         side_by_side.wait(DEADLINE)
         return train_group(*arguments)
 
-    monkeypatch.setattr(ensemble, "train_group", only_together)
+    monkeypatch.setattr(planning, "train_group", only_together)
 
     @flow
     def own():

@@ -11,11 +11,13 @@ if TYPE_CHECKING:
     from skerry.flows.done import Done
     from skerry.storage.schema import Schema
     from skerry.tasks.monitor import Watch
+    from skerry.tasks.publish import Scored
     from skerry.tasks.register import Registered
     from skerry.tasks.replay import Replayed
     from skerry.tasks.store import Stored
     from skerry.workspace import Workspace
 
+MOST_NAMES = 30  # about four lines
 KEYS = {"id": "its id", "time": "its time", "row": "the file's content and its row number"}
 
 
@@ -28,8 +30,7 @@ def columns(schema: "Schema") -> None:
     say("Columns")
     for label, found in roles.items():
         if found:
-            more = f" and {len(found) - 30} more" if len(found) > 30 else ""
-            say(f"  {label:<11}{', '.join(column.name for column in found[:30])}{more}")
+            say(f"  {label:<11}{_some([column.name for column in found])}")
     say(f"  A record is known by {KEYS[schema.keyed_by]}.")
 
 
@@ -51,8 +52,7 @@ def of(done: "Done", workspace: "Workspace") -> None:
     if done.policies:
         _policies(done.policies)
     if (scored := done.scored) and scored.records:
-        unusual = f" ({scored.unusual:,} unusual)" if scored.unusual else ""
-        say(f"Scored {scored.records:,} records{unusual} with version {scored.model_version}.")
+        _scored(scored)
     elif scored:
         say(
             "No record was waiting to be scored."
@@ -64,6 +64,19 @@ def of(done: "Done", workspace: "Workspace") -> None:
         _next_steps(workspace)
     if done.not_retrained:
         raise Refusal(f"The night is done, but a retraining is due and was refused. {done.not_retrained}")
+
+
+def _scored(scored: "Scored") -> None:
+    unusual = f" ({scored.unusual:,} unusual)" if scored.unusual else ""
+    say(f"Scored {scored.records:,} records{unusual} with version {scored.model_version}.")
+    if scored.causes:
+        causes = [f"{name} ({count:,})" for name, count in scored.causes.most_common()]
+        say(f"  Blank, new or out of range, unlike in training: {_some(causes)}. Those records' sets are wider for it.")
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - MOST_NAMES} more" if len(names) > MOST_NAMES else ""
+    return ", ".join(names[:MOST_NAMES]) + more
 
 
 def _next_steps(workspace: "Workspace") -> None:
@@ -116,6 +129,8 @@ def _trained(trained: "Registered", *, marginal: bool) -> None:
     say(f"  {version.n_train:,} training, {version.n_calibration:,} calibration and {version.n_test:,} test records")
     if trained.copies:
         say(f"  {trained.copies:,} more records are copies of these, and were left out")
+    if trained.left_out:
+        say(f"  Left out: {_some([f'{name} ({reason})' for name, reason in trained.left_out.items()])}")
     for level, rows in evaluation.coverage.items():
         for row in (row for row in rows if row.scope == "joint"):
             say(f"  Test {coverage_words(vars(row) | {'level': level})}")

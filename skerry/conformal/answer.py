@@ -21,8 +21,11 @@ class Cut:
 class Answer(Protocol):
     """A shape of answer for some rows. A label is in its set whenever its score is within the cut."""
 
-    def scores(self, y: Floats) -> Floats:
-        """(n, T) labels → (n, T) scores: NaN for no label, and inf for one that no set can hold."""
+    def calibration_scores(self, y: Floats) -> Floats:
+        """(n, T) labels → (n, T) scores: NaN for no label, and inf for one that no set can hold.
+
+        A score may be above the cut from which its label is in the set, but never below.
+        """
         ...
 
     def sets(self, cuts: Sequence[Cut]) -> list[Sets]:

@@ -36,7 +36,7 @@ class Calibration:
     @classmethod
     def of(cls, answer: Answer, rows: Rows, tails: Tails, method: Method) -> Self:
         """Calibrate an answer for these rows, which must have informed neither it nor the tails."""
-        depths = tails.depth(answer.scores(rows.y))
+        depths = tails.depth(answer.calibration_scores(rows.y))
         if rows.segments is None:
             return cls(method, tails, depths, rows.entities)
         return cls(method, tails, depths, rows.entities, *as_codes(rows.segments, len(rows), "segments"))
@@ -57,10 +57,10 @@ class Calibration:
         depths[order] = np.maximum.accumulate(depths[order])
         return depths
 
-    def cuts(self, levels: Sequence[float], segments: Any, n: int, depths: Floats | None = None) -> list[Cut]:
-        """Where to cut n rows' sets at each level: at the thresholds, unless other `depths` are given."""
+    def cuts(self, levels: Sequence[float], segments: Any, n: int) -> list[Cut]:
+        """Where to cut n rows' sets at each level."""
         segment = self.segment_of(segments, n)
-        scores = self.tails.score(self.nested(levels, depths))
+        scores = self.tails.score(self.nested(levels))
         return [
             Cut(level, at, segment, pooled=self._solved(level)[1][segment])
             for level, at in zip(levels, scores, strict=True)

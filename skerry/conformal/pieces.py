@@ -1,121 +1,136 @@
-"""From a chunk's mixtures to scores and pieces, with whole numbers, grades and bounds respected.
+"""The nested sets of a chunk of rows: a score for any label, and the pieces at any threshold.
 
-Scores and pieces both come from one `Shape`, and all that leads from it to a published bound rounds outwards
-or drops only values that no label counted as covered can take.
+Both come from one `Shape` and the piles' heights. All that leads from there to a published bound rounds outwards,
+or drops only values that no label counted as covered can take. Labels and bounds here are the targets' counts.
 """
 
-from dataclasses import replace
+import math
 
 import torch
 from torch import Tensor
 
-from skerry.density.head import Head, Shape, log_spread, union
+from skerry.conformal.shaping import shaped
+from skerry.conformal.spans import Spans
+from skerry.density.head import Head, Shape, union
 from skerry.density.interface import Prediction
-from skerry.density.targets import MAX_GRADES
 
 SLACK = 1e-4
 """Added to thresholds, so that a label tied with one stays covered however float32 rounds."""
+PILE_WIDTH = 0.08
+"""What a pile is taken to cost, as a share of its row's spread. It then joins a 90% set from a probability of 2%."""
+PILE_RELIEF = 0.75
+"""With piles holding a share w, the rest needs a threshold lower by about this times −log(1 − w), at any level."""
+LEAST_SHARE = 1e-12  # keeps logarithms finite
 
 
 class Pieces:
-    """The nested sets of one chunk of rows."""
-
     def __init__(self, prediction: Prediction, head: Head) -> None:
-        self.mixture = mixture = prediction.mixture
-        self.units = units = prediction.units
-        self.novelty = prediction.novelty
-        self.grid = (len(units.scale), len(prediction))  # (T, n)
-        centre, smooth = mixture.mean, mixture
-        if units.kinds:
-            centre = units.standard(units.nearest(centre.unflatten(1, self.grid))).float().flatten(1)
-        if "whole" in units.kinds:  # the density of a bin-wide blur is close to the bin's probability
-            blur = (units.whole / units.scale).float().expand(self.grid).flatten()
-            smooth = replace(mixture, sigma=(mixture.sigma.square() + blur.square() / 12).sqrt())
-        self.shape = head(smooth, centre)[0]
-        if "graded" in units.kinds:
-            self._grade(head.adaptivity)
+        self.prediction = prediction
+        self.units = prediction.units
+        self.grid = (len(self.units.scale), len(prediction))  # (T, n)
+        self.shape, spread = shaped(prediction, head)
+        self.shares = None if prediction.piles is None else prediction.piles.unflatten(1, self.grid)  # (A + 1, T, n)
+        self.pile_opens = torch.full((len(self.units.piles), *self.grid), math.inf, device=spread.device).float()
+        if self.shares is not None:
+            self._weigh_piles(self.shares, spread.view(self.grid), head.adaptivity)
 
-    def _grade(self, adaptivity: float) -> None:
-        """With few values there is nothing to approximate: each is a centre, as high as its log probability."""
-        units, shape = self.units, self.shape
-        slots = units.graded.expand(self.grid).flatten().nonzero()[:, 0]
-        spacing = (1 / units.scale).float().expand(self.grid).flatten()[slots]
-        grades, mixture = units.grades.expand(-1, -1, self.grid[1]).flatten(1), self.mixture[slots]
-        below = mixture.cdf(torch.cat([grades[:1] - spacing / 2, grades + spacing / 2]))
-        mass = below.diff(dim=0).clamp_(min=0).add_(1e-5)
-        height = mass.log() + adaptivity * log_spread(mass, mass)
-        grade = torch.arange(len(shape.centre), device=slots.device).clamp(max=MAX_GRADES - 1)
-        shape.centre[:, slots], shape.height[:, slots] = grades[grade], height[grade]
-        # Narrow enough to reach no neighbour at ordinary levels, yet a grade never seen has a finite score.
-        shape.below[:, slots] = shape.above[:, slots] = 0.15 * spacing
+    def _weigh_piles(self, shares: Tensor, spread: Tensor, adaptivity: float) -> None:
+        log_shares = shares.clamp(min=LEAST_SHARE).log()
+        relief = (1 + (PILE_RELIEF - 1) * adaptivity) * log_shares[-1].flatten()
+        self.shape.height.add_(relief)
+        self.shape.opens.sub_(relief)
+        log_width = spread + math.log(PILE_WIDTH)
+        if "whole" in self.units.kinds:  # a count costs one value
+            one_value = self.units.whole / self.units.slope(torch.zeros_like(spread))
+            log_width = log_width.maximum(one_value.float().log())
+        opens = log_width - log_shares[:-1] - adaptivity * spread
+        self.pile_opens = opens.masked_fill(self.units.piles.isnan(), math.inf)
 
-    def scores(self, y: Tensor) -> Tensor:
-        """(T, n) labels in their own units → (n, T) scores; −inf at a row's best point, which every set holds."""
+    def scores(self, u: Tensor, *, hull: bool = False) -> Tensor:
+        """(T, n) labels → (n, T) scores; −inf at a row's best point, which every set holds."""
         shape = Shape(*(part.double() for part in vars(self.shape).values()))
-        scores = shape.score(self.units.standard(y).flatten()).view(self.grid)
-        return scores.masked_fill(y == self._best(), -torch.inf).T
+        z = self.units.standard(u).flatten()
+        scores = shape.score(z).view(self.grid)
+        for pile, opens in zip(self.units.piles, self.pile_opens, strict=True):
+            scores = torch.where(u == pile, scores.minimum(opens), scores)
+        if hull:
+            down, up = (side.view(self.grid) for side in shape.reaches(z))
+            for pile, opens in [(self._best(), -math.inf), *zip(self.units.piles, self.pile_opens, strict=True)]:
+                down = torch.where(pile <= u, down.clamp(max=opens), down)
+                up = torch.where(pile >= u, up.clamp(max=opens), up)
+            scores = scores.minimum(down.maximum(up))
+        return scores.masked_fill(u == self._best(), -torch.inf).T
 
-    def hull_scores(self, y: Tensor) -> Tensor:
-        """The same for the sets' hulls: where some interval first reaches down to the label, and some other up."""
-        shape = self.shape
-        offset = self.units.standard(y).flatten() - shape.centre
-        down = (((-offset).clamp(min=0) / shape.below).square() / 2 - shape.height).amin(0)
-        up = ((offset.clamp(min=0) / shape.above).square() / 2 - shape.height).amin(0)
-        return down.maximum(up).view(self.grid).T.minimum(self.scores(y))
+    def tie_scores(self, u: Tensor, draws: Tensor) -> Tensor:
+        """(n, T): a score for each label at a pile, as if the pile were spread out; −inf for the others.
+
+        Rows that are sure to be at a pile are always covered, and calibration would let all other rows pay for that.
+        So such a label takes a uniform one of the `draws` within its pile's probability, and with it the threshold
+        at which a Gaussian's interval holds that much.
+        """
+        if self.shares is None:
+            return torch.full_like(u.T, -math.inf)
+        at_pile = u == self.units.piles
+        held: Tensor = (self.shares[:-1] * at_pile).sum(0).double().clamp(max=1) * draws
+        return held.erfinv().square().masked_fill(~at_pile.any(0), -math.inf).T
 
     def draw(self, generator: torch.Generator) -> Tensor:
-        """(T, n) labels from the mixtures, in their own units."""
-        return self.units.nearest(self.mixture.sample(generator).view(self.grid))
-
-    def _best(self) -> Tensor:
-        return self.units.nearest(self.shape.best().view(self.grid))
+        """(T, n) labels from the density."""
+        u = self.units.nearest(self.prediction.mixture.sample(generator).view(self.grid))
+        if self.shares is None:
+            return u
+        chosen = torch.multinomial(self.shares.flatten(1).T, 1, generator=generator).view(1, *self.grid)
+        return torch.cat([self.units.piles.expand(-1, *self.grid), u[None]]).gather(0, chosen)[0]
 
     def medians(self) -> Tensor:
-        return self.units.nearest(self.mixture.median().view(self.grid)).T
+        """(n, T)"""
+        mixture, units = self.prediction.mixture, self.units
+        if self.shares is None:
+            return units.nearest(mixture.quantile().view(self.grid)).T
+        piles, rest = self.shares[:-1], self.shares[-1].clamp(min=LEAST_SHARE)
+        places = units.standard(units.piles.nan_to_num(math.inf)).float().clamp(-1e6, 1e6).expand(-1, *self.grid)
+        up_to = rest * mixture.cdf(places.flatten(1)).unflatten(1, self.grid) + piles.cumsum(0)
+        in_lower_piles = (piles * (up_to < 0.5)).sum(0)
+        share = ((0.5 - in_lower_piles) / rest).clamp(0.001, 0.999)
+        medians = units.nearest(mixture.quantile(share.flatten()).view(self.grid))
+        for pile, own, through in zip(units.piles, piles, up_to, strict=True):
+            medians = torch.where((through >= 0.5) & (through - own < 0.5) & ~pile.isnan(), pile, medians)
+        return medians.T
 
     def at(self, q: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """At (T, n) thresholds: how many pieces each set has, (n, T), and their bounds and probabilities."""
-        units, (count, n) = self.units, self.grid
-        lower, upper = self.shape.intervals((q + SLACK * (1 + q.abs())).float().flatten())
-        lower, upper = (part.unflatten(1, self.grid).permute(2, 1, 0) for part in union(lower, upper))
-        # Overlapping intervals now meet end to start, so a piece begins wherever there is a gap.
-        begins = torch.ones(lower.shape, dtype=torch.bool, device=q.device)
-        begins[..., 1:] = lower[..., 1:] > upper[..., :-1]
-        first = begins.view(-1).nonzero()[:, 0]
-        last = first.roll(-1) - 1
-        slot = first // lower.shape[2]
-        bounds = torch.stack([lower.reshape(-1)[first], upper.reshape(-1)[last]])
-        slot, bounds = self._publishable(slot, bounds)
+        q = (q + SLACK * (1 + q.abs())).float()
+        lower, upper = union(*self.shape.intervals(q.flatten()))
+        spans = Spans.of(lower.unflatten(1, self.grid), upper.unflatten(1, self.grid), self.units)
+        if len(self.units.piles):
+            opens, first_pile, leads = self._first()
+            spans = spans.where(~leads | (opens < q))  # a set may be a pile alone
+            chosen = (self.pile_opens <= q) | (leads & (self.units.piles == first_pile))
+            spans = spans.with_piles(chosen)
+        counts = spans.slot.bincount(minlength=q.numel()).view(q.T.shape)
+        return counts, spans.lower, spans.upper, self._probabilities(spans)
 
-        target = slot % count
-        edges = bounds + (units.whole[target] * bounds.new_tensor([-0.5, 0.5])).T
-        if "bounded" in units.kinds:  # mass that the Gaussians put beyond a bound belongs at the bound
-            edges[0].masked_fill_(bounds[0] == units.lower[target, 0], -torch.inf)
-            edges[1].masked_fill_(bounds[1] == units.upper[target, 0], torch.inf)
-        edges = ((edges - units.centre[target, 0]) / units.scale[target, 0]).float()
-        below = self.mixture[target * n + slot // count].cdf(edges)
-        counts = slot.bincount(minlength=n * count).view(n, count)
-        return counts, bounds[0], bounds[1], (below[1] - below[0]).clamp_(0, 1)
+    def _first(self) -> tuple[Tensor, Tensor, Tensor]:
+        """(T, n) each: when the mixture's first interval opens, the pile that opens first, and whether that leads."""
+        opens = self.shape.opens.amin(0).view(self.grid)
+        pile_opens, first = self.pile_opens.min(0)
+        return opens, self.units.piles.expand(-1, *self.grid).gather(0, first[None])[0], pile_opens <= opens
 
-    def _publishable(self, slot: Tensor, bounds: Tensor) -> tuple[Tensor, Tensor]:
-        """Standardised (2, pieces) bounds in the targets' own units: clipped, snapped, and still disjoint."""
-        units = self.units
-        target = slot % self.grid[0]
-        outwards = 3e-7 * (1 + bounds.abs()) * bounds.new_tensor([[-1], [1]])  # float32's rounding
-        bounds = (bounds.double() + outwards) * units.scale[target, 0] + units.centre[target, 0]
-        lower, upper = bounds.clamp_(units.lower[target, 0], units.upper[target, 0])
-        reach = upper
-        if "whole" in units.kinds:
-            whole = units.whole[target, 0]
-            lower = torch.where(whole, lower.ceil() + 0.0, lower)  # adding 0.0 turns −0.0 into 0.0
-            upper = torch.where(whole, torch.maximum(upper.floor(), lower), upper)
-            reach = upper + (whole & ~units.graded[target, 0])  # 1 to 3 and 4 to 6 are one piece
-        begins = torch.ones_like(slot, dtype=torch.bool)
-        begins[1:] = (slot[1:] != slot[:-1]) | (lower[1:] > reach[:-1])
-        slot, lower, upper = slot[begins], lower[begins], upper[begins.roll(-1)]
-        if "zeros" in units.kinds:  # 0 to 5 becomes 0, and 1 to 5
-            split = units.zeros[slot % self.grid[0], 0] & (lower == 0) & (upper > 0)
-            slot, lower, upper = (part.repeat_interleave(1 + split) for part in (slot, lower, upper))
-            second = (1 + split).cumsum(0)[split] - 1
-            upper[second - 1], lower[second] = 0, 1
-        return slot, torch.stack([lower, upper])
+    def _best(self) -> Tensor:
+        best = self.units.nearest(self.shape.best().view(self.grid))
+        if self.shares is None:
+            return best
+        _, first_pile, leads = self._first()
+        return torch.where(leads, first_pile, best)
+
+    def _probabilities(self, spans: Spans) -> Tensor:
+        target, row = spans.target, spans.row
+        units = self.units.at(target, row)
+        edges = units.standard(spans.edges(units)).float()
+        below = self.prediction.mixture[target * self.grid[1] + row].cdf(edges)
+        mass = (below[1] - below[0]).clamp_(0, 1)
+        if self.shares is None:
+            return mass
+        shares: Tensor = self.shares[:, target, row]
+        inside = (spans.lower <= units.piles) & (units.piles <= spans.upper)
+        return torch.clamp(mass * shares[-1] + (shares[:-1] * inside).sum(0), max=1)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -15,10 +15,13 @@ from skerry.choices import Objective
 from skerry.conformal.answer import Cut
 from skerry.conformal.pieces import Pieces
 from skerry.conformal.sets import Sets
+from skerry.conformal.shaping import tilted
 from skerry.conformal.tails import Tails
 from skerry.density.compute import Compute
 from skerry.density.head import Head, fit_head
 from skerry.density.interface import Density, Prediction
+from skerry.density.reading import Reading
+from skerry.density.targets import Targets
 
 CPU = torch.device("cpu")
 ADAPTIVITY: dict[Objective, float] = {"adaptive": 1.0, "narrowest": 0.0}
@@ -54,24 +57,28 @@ class Predictor:
     def fit(cls, density: Density, sample: Sample, objective: Objective) -> "Predictor":
         """Fit the DDD head, and fix the targets' tails from the density's own draws."""
 
-        def work(table: pd.DataFrame) -> "Predictor":
+        def work(reading: Reading) -> "Predictor":
             generator = torch.Generator().set_state(sample.random_state)
             with torch.no_grad():
-                (prediction,) = density.predict(table, len(table), CPU)
-            head = fit_head(prediction.mixture, ADAPTIVITY[objective], generator)
+                (prediction,) = density.predict(reading, len(reading), CPU)
+            head = fit_head(tilted(prediction)[0], ADAPTIVITY[objective], generator)
             pieces = Pieces(prediction, head)
-            scores = [pieces.scores(pieces.draw(generator)) for _ in range(DRAWS)]
+            scores = []
+            for _ in range(DRAWS):
+                u = pieces.draw(generator)
+                draws = torch.rand(u.shape, generator=generator, dtype=u.dtype)
+                scores.append(_with_ties(pieces, pieces.scores(u), u, draws, head))
             return cls(density, head, Tails.fit(torch.cat(scores).numpy()))
 
-        return Compute(CPU, 1).map(work, [sample.table])[0]
+        return Compute(CPU, 1).map(work, [density.read(sample.table)])[0]
 
-    def density_at(self, table: pd.DataFrame, target: int, grid: Floats) -> Floats:
-        """(n, points): one target's density for a few rows, at (points,) values in its own units."""
-        (prediction,) = self.density.predict(table, len(table), CPU)
-        mixture = prediction.mixture[target * len(table) : (target + 1) * len(table)]
-        own = self.density.targets.each[target]
-        points = torch.tensor((grid - own.centre) / own.scale, dtype=torch.float32)
-        return np.asarray(mixture.density(points[:, None]).T.double().numpy() / own.scale)
+    def density_at(self, row: pd.DataFrame, target: int, grid: Floats) -> Floats:
+        """One row's density for one target, at values in its own units. It leaves out the piles."""
+        (prediction,) = self.density.predict(self.density.read(row), 1, CPU)
+        units = prediction.units.at(torch.tensor([target]), torch.tensor([0]))
+        z = units.standard(torch.tensor(self.density.targets.each[target].count(grid)))
+        density = prediction.mixture[target : target + 1].density(z.float()[:, None])[:, 0]
+        return (density / units.slope(z)).numpy()
 
 
 @dataclass(frozen=True)
@@ -79,56 +86,73 @@ class Disjoint:
     """The answer that Skerry is for: a union of disjoint intervals for each row and target."""
 
     predictor: Predictor
-    table: pd.DataFrame
+    reading: Reading
     compute: Compute
     with_medians: bool = False  # which then come from the same pass through the density as the sets
+    hull: ClassVar[bool] = False
 
     def scores(self, y: Floats) -> Floats:
-        targets = self.predictor.density.targets
-        # A fraction is in a set of whole numbers when both its neighbours are.
-        whole = targets.array("whole") > 0
-        below, above = (self._tensor(np.where(whole, side(y), y).T) for side in (np.floor, np.ceil))
+        return self._scores(y, spread_ties=False)
 
-        def work(pieces: Pieces, rows: slice) -> list[Tensor]:
-            return [torch.maximum(self._score(pieces, below[:, rows]), self._score(pieces, above[:, rows]))]
-
-        (scores,) = self._map(work)
-        scores = np.where(targets.possible(y), scores, np.inf)
-        return np.where(np.isnan(y), np.nan, scores)
+    def calibration_scores(self, y: Floats) -> Floats:
+        return self._scores(y, spread_ties=True)
 
     def sets(self, cuts: Sequence[Cut]) -> list[Sets]:
         thresholds = [(self._tensor(cut.scores.T), self._tensor(cut.segment)) for cut in cuts]
 
         def work(pieces: Pieces, rows: slice) -> list[Tensor]:
-            results = [pieces.novelty, pieces.medians() if self.with_medians else torch.empty(0)]
+            prediction = pieces.prediction
+            results = [prediction.novelty, prediction.cause, pieces.medians() if self.with_medians else torch.empty(0)]
             for scores, segment in thresholds:
                 results += pieces.at(scores.index_select(1, segment[rows]))
             return results
 
-        novelty, medians, *parts = self._map(work)
-        targets = self.predictor.density.targets
-        shared = {"targets": targets.names, "whole": targets.array("whole") > 0}
-        each_cut = zip(cuts, parts[0::4], parts[1::4], parts[2::4], parts[3::4], strict=True)
-        return [
-            Sets(
+        novelty, cause, medians, *parts = self._map(work)
+        density, targets = self.predictor.density, self.predictor.density.targets
+        found = []
+        for number, cut in enumerate(cuts):
+            counts, lower, upper, probability = parts[4 * number : 4 * number + 4]
+            sets = Sets(
                 level=cut.level,
+                targets=targets.names,
+                spacing=targets.array("spacing"),
                 pieces=counts.astype(np.int64),
                 lower=lower,
                 upper=upper,
                 probability=probability,
                 novelty=novelty,
                 pooled=cut.pooled,
-                medians=medians if self.with_medians else None,
-                **shared,  # type: ignore[arg-type]
+                medians=targets.value(medians, np.arange(len(targets))) if self.with_medians else None,
+                cause=cause.astype(np.int32),
+                columns=density.columns,
+                lost={density.columns[j]: rows for j, rows in self.reading.lost.items()},
             )
-            for cut, counts, lower, upper, probability in each_cut
-        ]
+            found.append(in_values(sets, targets))
+        return found
 
     def medians(self) -> Floats:
-        return self._map(lambda pieces, _: [pieces.medians()])[0]
+        targets = self.predictor.density.targets
+        return targets.value(self._map(lambda pieces, _: [pieces.medians()])[0], np.arange(len(targets)))
 
-    def _score(self, pieces: Pieces, y: Tensor) -> Tensor:
-        return pieces.scores(y)
+    def _scores(self, y: Floats, *, spread_ties: bool) -> Floats:
+        targets = self.predictor.density.targets
+        u = targets.count(y)
+        # A fraction is in a set of whole numbers when both its neighbours are.
+        whole = targets.array("whole") > 0
+        below, above = (self._tensor(np.where(whole, side(u), u).T) for side in (np.floor, np.ceil))
+        draws = self._tensor(np.random.default_rng(0).random(u.shape).T)
+
+        def work(pieces: Pieces, rows: slice) -> list[Tensor]:
+            scores = pieces.scores(below[:, rows], hull=self.hull)
+            if whole.any():
+                scores = scores.maximum(pieces.scores(above[:, rows], hull=self.hull))
+            if spread_ties:
+                scores = _with_ties(pieces, scores, below[:, rows], draws[:, rows], self.predictor.head)
+            return [scores]
+
+        (scores,) = self._map(work)
+        scores = np.where(targets.possible(u), scores, np.inf)
+        return np.where(np.isnan(y), np.nan, scores)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self.compute.device)
@@ -138,7 +162,7 @@ class Disjoint:
 
         Each thread takes a block of rows, which it encodes at once and then cuts into chunks that fit its cache.
         """
-        density, device, n = self.predictor.density, self.compute.device, len(self.table)
+        density, device, n = self.predictor.density, self.compute.device, len(self.reading)
         head = self.predictor.head.to(device)
         chunk = max(FEWEST_CHUNK_ROWS, self.compute.slots // len(density.targets))
         chunks_a_thread = math.ceil(n / self.compute.threads / chunk)
@@ -147,7 +171,7 @@ class Disjoint:
         @torch.inference_mode()
         def run(start: int) -> list[Tensor]:
             results = []
-            predictions = density.predict(self.table.iloc[start : start + block], chunk, device)
+            predictions = density.predict(self.reading[start : start + block], chunk, device)
             for number, prediction in enumerate(predictions):
                 results.append(work(Pieces(prediction, head), _rows(start + number * chunk, prediction)))
             return [torch.cat(parts).cpu() for parts in zip(*results, strict=True)]
@@ -160,12 +184,24 @@ class Disjoint:
 class Interval(Disjoint):
     """The answer with no gaps: each set's hull, which keeps the level when it is calibrated for itself."""
 
-    def _score(self, pieces: Pieces, y: Tensor) -> Tensor:
-        return pieces.hull_scores(y)
+    hull = True
 
     def sets(self, cuts: Sequence[Cut]) -> list[Sets]:
         """A hull's probability is that of its pieces, and leaves out the mass in the gaps."""
         return [_filled(sets) for sets in super().sets(cuts)]
+
+
+def in_values(sets: Sets, targets: Targets) -> Sets:
+    """Sets whose bounds are counts, in the targets' own values."""
+    if not any(target.lattice for target in targets.each):
+        return sets
+    target = np.repeat(np.tile(np.arange(len(targets)), len(sets)), sets.pieces.ravel())
+    return replace(sets, lower=targets.value(sets.lower, target, -1), upper=targets.value(sets.upper, target, 1))
+
+
+def _with_ties(pieces: Pieces, scores: Tensor, u: Tensor, draws: Tensor, head: Head) -> Tensor:
+    """The objective `narrowest` wants the rows that are sure of a pile to pay for the others."""
+    return scores.maximum(pieces.tie_scores(u, draws)) if head.adaptivity else scores
 
 
 def _filled(sets: Sets) -> Sets:

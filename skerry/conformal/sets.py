@@ -1,7 +1,9 @@
 """The answer: for each row and target, a union of disjoint closed intervals."""
 
 import math
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +25,7 @@ class Sets:
 
     level: float
     targets: tuple[str, ...]
-    whole: Bools  # (T,), targets whose width is a count of values
+    spacing: Floats  # (T,), between the values of a target that is counted, and 0 for the others
     pieces: Ints  # (n, T), how many pieces each set has
     lower: Floats
     upper: Floats
@@ -32,6 +34,9 @@ class Sets:
     pooled: Bools  # (n,), rows whose segment was unseen or too small for a threshold of its own
     medians: Floats | None = None  # (n, T), where they were asked for
     index: pd.Index | None = None  # X's, where it had one
+    cause: Ints | None = None  # (n,), the position in `columns` of the one that a row is most novel in
+    columns: tuple[str, ...] = ()
+    lost: Mapping[str, Bools] = field(default_factory=dict)  # by column, the rows whose cell there was of no use
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -47,6 +52,18 @@ class Sets:
         """(n,): rows unlike the training rows, for which the level is no guide."""
         return self.novelty > UNUSUAL
 
+    @property
+    def unusual_column(self) -> Any:
+        """(n,): the name of the column that makes a row unusual, or None where it is not."""
+        names = np.array([*self.columns, None], object)
+        return names[np.where(self.unusual, -1 if self.cause is None else self.cause, -1)]
+
+    def causes(self) -> Counter[str]:
+        """For each column that makes rows unusual, how many. A row may count in several."""
+        furthest: Counter[str] = Counter(self.unusual_column[self.unusual])
+        furthest |= Counter({name: int(rows.sum()) for name, rows in self.lost.items()})
+        return furthest
+
     @cached_property
     def starts(self) -> Ints:
         """Where each set's pieces begin, (n · T,)."""
@@ -61,12 +78,9 @@ class Sets:
     def describe(self, row: int, target: int = 0) -> str:
         """One set in words, such as '43% in 12 to 15, 47% in 31 to 36'."""
         pieces = self.of(row, target)
-        widest = max(upper - lower for lower, upper, _ in pieces) or 1
-        digits = 0 if self.whole[target] else max(0, 2 - math.floor(math.log10(widest)))
+        decimals = _decimals(pieces, float(self.spacing[target]))
         return ", ".join(
-            f"{p:.0%} "
-            + (f"at {lower:,.{digits}f}" if lower == upper else f"in {lower:,.{digits}f} to {upper:,.{digits}f}")
-            for lower, upper, p in pieces
+            f"{_percent(probability)} {_span(lower, upper, decimals)}" for lower, upper, probability in pieces
         )
 
     def holds(self, y: Any) -> Bools:
@@ -87,9 +101,9 @@ class Sets:
         return as_labels(y, self.targets)[0]
 
     def width(self) -> Floats:
-        """(n, T): total length or, for a whole-number target, the number of values."""
+        """(n, T): total length or, for a counted target, the number of values times their spacing."""
         lengths = np.add.reduceat(self.upper - self.lower, self.starts).reshape(self.pieces.shape)
-        return np.asarray(lengths + self.whole * self.pieces)
+        return np.asarray(lengths + self.spacing * self.pieces)
 
     def hull(self) -> tuple[Floats, Floats]:
         """The lowest and the highest point of each set, (n, T) each."""
@@ -109,3 +123,27 @@ class Sets:
 
     def to_pandas(self) -> pd.DataFrame:
         return self.to_arrow().to_pandas()
+
+
+def _decimals(pieces: list[tuple[float, float, float]], spacing: float) -> int:
+    """Enough for a counted target's values, or else for three digits of the widest piece."""
+    if spacing:
+        first = pieces[0][0]
+        fits = (d for d in range(12) if max(abs(round(x, d) - x) for x in (spacing, first)) < 0.01 * spacing)
+        return next(fits, 12)
+    widest = max(upper - lower for lower, upper, _ in pieces)
+    return max(0, 2 - math.floor(math.log10(widest or 1)))
+
+
+def _span(lower: float, upper: float, decimals: int) -> str:
+    if lower == upper:  # a pile is named exactly
+        return f"at {lower + 0.0:,.12g}"
+    low, high = (f"{round(end, decimals) + 0.0:,.{decimals}f}" for end in (lower, upper))
+    return f"at {low}" if low == high else f"in {low} to {high}"
+
+
+def _percent(probability: float) -> str:
+    """Never rounded to nothing, nor to a certainty that it is not."""
+    if probability < 0.001:
+        return "<0.1%"
+    return f"{probability:.1%}" if probability < 0.0095 or 0.995 <= probability < 0.9995 else f"{probability:.0%}"

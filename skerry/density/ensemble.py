@@ -1,39 +1,29 @@
-"""Skerry's own density, an ensemble of mixture density networks, and how it is made.
+"""Skerry's own density: an ensemble of mixture density networks, on top of a trend."""
 
-prepare → choose_groups → train_group, for each group side by side → assemble
-"""
-
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 import torch
+from scipy.special import stdtrit
 
-from skerry.arrays import Floats, Ints
-from skerry.choices import Preset
-from skerry.density.compute import Compute
-from skerry.density.features import Encoder
+from skerry.arrays import Floats
+from skerry.density.encoding import LOST_NOVELTY, Encoder, Inputs
 from skerry.density.interface import Prediction
-from skerry.density.network import Architecture, Members, Style
-from skerry.density.presets import RECIPES
-from skerry.density.splits import FOLDS, folds
-from skerry.density.targets import Bounds, Targets
-from skerry.density.training import Examples, Member, Schedule, train
+from skerry.density.network import Members, Output
+from skerry.density.reading import Reading
+from skerry.density.targets import Targets
+from skerry.density.trend import Trend
 from skerry.density.units import Units
-from skerry.errors import Refusal
 
-Group = tuple[Member, ...]
-"""Members that train as one batched model."""
+CPU = torch.device("cpu")
+MOST_NOVELTY = 10  # ranges beyond the training range: sets are by then too wide to mislead
+STRANGENESS = (0.3, 6.0)
+"""The least and most variance that a new category adds, in units of that between the known ones.
 
-MIN_ROWS = 5  # fewer leave no row to train on beside a fold
-CLOSE = 0.05  # nats, or about 5% of width
-TRIAL_FOLDS = (7, 8, 9)  # three are less noisy than one
-TRIAL_SHARE = 5  # a trial has a fifth of the updates,
-TRIAL_UPDATES = 100  # or this many, below which all styles look alike
-FOLD_LABELS = 2000  # enough to tell when to stop; more would only be lost to training
-FOLD_ROWS = 200  # with many targets, whose labels are not independent
-FURTHEST = 1e4  # standardised labels beyond this would overflow float32 when squared over a small σ
+The least fills the gaps between their modes. The most is for two or three, which say next to nothing of another.
+"""
 
 
 @dataclass(frozen=True)
@@ -43,106 +33,90 @@ class Ensemble:
     encoder: Encoder
     targets: Targets
     members: Members
+    twins: Members | None = None  # which answer for the rows that have lost cells; format 1 had none
+    trend: Trend | None = None
+    strangeness: Floats | None = None  # (features, T): the standardised variance that a new category adds
 
-    def predict(self, table: pd.DataFrame, chunk: int, device: torch.device) -> Iterator[Prediction]:
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(feature.name for feature in self.encoder.features)
+
+    def read(self, table: pd.DataFrame) -> Reading:
+        return self.encoder.read(table)
+
+    def predict(self, reading: Reading, chunk: int, device: torch.device) -> Iterator[Prediction]:
+        def tensor(array: np.ndarray, dtype: torch.dtype = torch.float32) -> torch.Tensor:
+            return torch.tensor(array, dtype=dtype, device=device)
+
         members = self.members.to(device)
+        twins = self.twins.to(device) if self.twins else None
         units = Units.of(self.targets, device)
-        inputs = self.encoder(table).to(device)
+        inputs = self.encoder(reading).to(device)
+        novelty = self.encoder.novelty(reading)
+        overall, cause = tensor(novelty.overall), tensor(novelty.cause, torch.int32)
+        # Members can agree outside the training range by accident, so Gaussians widen there.
+        beyond = novelty.in_numbers
+        if twins is None:  # networks that have never seen a lost cell can do no better
+            beyond = np.maximum(beyond, LOST_NOVELTY * _any_lost(reading))
+        widening = tensor(1 + 2 * beyond.clip(max=MOST_NOVELTY))
+        added = self._added_variance(reading)
+        location = tensor(self.trend.location(reading), torch.float64) if self.trend else None
+
         for start in range(0, max(len(inputs), 1), chunk):
-            x = inputs[start : start + chunk]
-            yield Prediction(members.averaged(x), units, x.novelty)
+            rows = slice(start, start + chunk)
+            mixture, piles = _averaged(members, twins, inputs[rows], widening[rows])
+            if added is not None:
+                mixture = mixture.blurred(tensor(added[:, rows]).flatten())
+            own_units = units if location is None else units.shifted(location[:, rows])
+            yield Prediction(mixture, own_units, overall[rows], cause[rows], piles)
+
+    def with_strangeness(self, sample: Reading) -> "Ensemble":
+        """Measure how far each text column moves the mean on these rows, and so how far a new category may."""
+        strangeness = np.zeros((len(self.encoder.features), len(self.targets)))
+        usual = self._means(sample)
+        for j, feature in enumerate(self.encoder.features):
+            if feature.kind == "text":
+                without = self._means(sample.losing({j: np.ones(len(sample), bool)}))
+                strangeness[j] = ((usual - without) ** 2).mean(1) * _beyond_the_known(len(feature.categories))
+        return replace(self, strangeness=strangeness)
+
+    @torch.no_grad()
+    def _means(self, reading: Reading) -> Floats:
+        (prediction,) = self.predict(reading, len(reading), CPU)
+        mixture = prediction.mixture
+        return (mixture.mean * mixture.log_weight.exp()).sum(0).view(len(self.targets), -1).double().numpy()
+
+    def _added_variance(self, reading: Reading) -> Floats | None:
+        """(T, n), standardised, for times beyond the history and for new categories. None if there is none."""
+        parts = []
+        if self.trend:
+            parts.append(self.trend.variance(reading) / self.targets.array("scale")[:, None] ** 2)
+        if self.strangeness is not None:
+            parts += [np.outer(self.strangeness[j], cells) for j, cells in reading.unseen.items()]
+        return np.sum(parts, axis=0) if any(part.any() for part in parts) else None
 
 
-@dataclass(frozen=True)
-class Plan:
-    """All that is settled before training."""
-
-    encoder: Encoder
-    targets: Targets
-    architecture: Architecture
-    schedule: Schedule
-    preset: Preset
-
-    def assemble(self, groups: Sequence[Members]) -> Ensemble:
-        return Ensemble(self.encoder, self.targets, Members.join(groups))
-
-
-def check_training_rows(count: int) -> None:
-    if count < MIN_ROWS:
-        raise Refusal(f"Training needs at least {MIN_ROWS} labelled rows, and has {count} sample(s). Add more.")
+def _averaged(members: Members, twins: Members | None, x: Inputs, widening: torch.Tensor) -> Output:
+    """The members' output, and their twins' for the rows that have lost cells."""
+    lost = x.lost.any(0).nonzero()[:, 0]
+    if twins is None or not len(lost):
+        return members.averaged(x.unmarked(), widening)
+    if len(lost) == len(x):
+        return twins.averaged(x, widening)
+    mixture, piles = members.averaged(x.unmarked(), widening)
+    other_mixture, other_piles = twins.averaged(x[lost], widening[lost])
+    for whole, part in zip([*vars(mixture).values(), piles], [*vars(other_mixture).values(), other_piles], strict=True):
+        if whole is not None and part is not None:
+            whole.unflatten(1, (-1, len(x)))[..., lost] = part.unflatten(1, (-1, len(lost)))
+    return mixture, piles
 
 
-def prepare(
-    table: pd.DataFrame,
-    y: Floats,
-    names: Sequence[str],
-    *,
-    clusters: Ints | None,
-    bounds: Mapping[str, Bounds],
-    preset: Preset,
-    seed: int,
-) -> tuple[Plan, Examples]:
-    """Fit the encodings to rows that each have a label, and encode them."""
-    check_training_rows(len(y))
-    encoder = Encoder.fit(table)
-    targets = Targets.fit(names, y, bounds)
-    x = encoder(table)
-    z = targets.standardise(y).clamp(-FURTHEST, FURTHEST).float()
-    fold_rows = max(FOLD_ROWS, FOLD_LABELS // len(names))
-    fold = folds(len(y), clusters, fold_rows, np.random.default_rng(seed))
-
-    recipe = RECIPES[preset]
-    architecture = recipe.architecture(x, encoder.vocabulary, len(names))
-    schedule = recipe.schedule(len(y), len(names), seed)
-    plan = Plan(encoder, targets, architecture, schedule, preset)
-    return plan, Examples(x, z, targets.half_bins(), torch.from_numpy(fold))
+def _any_lost(reading: Reading) -> Floats:
+    return np.asarray(np.any([np.zeros(len(reading), bool), *reading.lost.values()], axis=0), float)
 
 
-def choose_groups(plan: Plan, examples: Examples, compute: Compute) -> list[Group]:
-    """The members to train, in the groups that they train in."""
-    styles = _best_styles(plan, examples, compute)
-    members = [
-        Member(number, styles[number % len(styles)], folds=(number % FOLDS,))
-        for number in range(RECIPES[plan.preset].members)
-    ]
-    return _grouped(plan, members, compute)
-
-
-def train_group(
-    plan: Plan,
-    examples: Examples,
-    group: Group,
-    compute: Compute,
-    advance: Callable[[float], None] = lambda _: None,
-) -> Members:
-    """Train one group, on one core or on the GPU."""
-
-    def work(group: Group) -> Members:
-        return train(examples.to(compute.device), plan.architecture, plan.schedule, group, advance).members
-
-    return compute.map(work, [group])[0]
-
-
-def _best_styles(plan: Plan, examples: Examples, compute: Compute) -> list[Style]:
-    """The style that does best in a short trial, and the second if it is close.
-
-    The trial is noisy, and unlike members average well.
-    """
-    styles = list(RECIPES[plan.preset].styles)
-    if len(styles) == 1:
-        return styles
-    full = plan.schedule.updates
-    trial = replace(plan.schedule, updates=max(full // TRIAL_SHARE, min(full, TRIAL_UPDATES)))
-    on_device = examples.to(compute.device)
-    groups = _grouped(plan, [Member(0, style, TRIAL_FOLDS) for style in styles], compute)
-    losses = torch.cat(compute.map(lambda group: train(on_device, plan.architecture, trial, group).loss, groups))
-    return [styles[i] for i in losses.argsort()[:2] if losses[i] <= losses.min() + CLOSE]
-
-
-def _grouped(plan: Plan, members: Sequence[Member], compute: Compute) -> list[Group]:
-    """A GPU takes all members as one group. On a CPU the groups are the same on any number of cores.
-
-    Training magnifies rounding, and rounding depends on what a member is grouped with.
-    """
-    size = RECIPES[plan.preset].together if compute.device.type == "cpu" else len(members)
-    return [tuple(members[start : start + size]) for start in range(0, len(members), size)]
+def _beyond_the_known(categories: int) -> float:
+    """How much more a new category's effect varies than the known ones', by Student's 90% prediction interval."""
+    k = max(categories, 2)
+    variance = (k + 1) / (k - 1) * (stdtrit(k - 1, 0.95) / stdtrit(np.inf, 0.95)) ** 2
+    return float(np.clip(variance - 1, *STRANGENESS))

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from skerry.density.mixture import Mixture
+from skerry.density.reading import Reading
 from skerry.density.targets import Targets
 from skerry.density.units import Units
 
@@ -17,9 +18,11 @@ from skerry.density.units import Units
 class Prediction:
     """What a density says of some consecutive rows."""
 
-    mixture: Mixture  # (C, N), standardised
+    mixture: Mixture  # (C, N), standardised: the distribution of a label that is at no pile
     units: Units
     novelty: Tensor  # (n,), how far each row lies outside the training rows
+    cause: Tensor  # (n,), the position in `Density.columns` of the column that it is furthest out in
+    piles: Tensor | None = None  # (A + 1, N): each pile's probability and, last, the mixture's
 
     def __len__(self) -> int:
         return len(self.novelty)
@@ -29,6 +32,13 @@ class Density(Protocol):
     @property
     def targets(self) -> Targets: ...
 
-    def predict(self, table: pd.DataFrame, chunk: int, device: torch.device) -> Iterator[Prediction]:
-        """The table's mixtures in order, `chunk` rows at a time. An empty table gives one empty prediction."""
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those that it uses."""
+        ...
+
+    def read(self, table: pd.DataFrame) -> Reading: ...
+
+    def predict(self, reading: Reading, chunk: int, device: torch.device) -> Iterator[Prediction]:
+        """The rows' mixtures in order, `chunk` rows at a time. No rows give one empty prediction."""
         ...

@@ -1,7 +1,7 @@
 """Mixtures of Gaussians."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -26,6 +26,9 @@ class Mixture:
 
     def __getitem__(self, slots: slice | Tensor) -> "Mixture":
         return Mixture(*(take(part, slots) for part in vars(self).values()))
+
+    def blurred(self, variance: Tensor) -> "Mixture":
+        return replace(self, sigma=(self.sigma.square() + variance).sqrt())
 
     def log_density(self, y: Tensor) -> Tensor:
         z = (y - self.mean) / self.sigma
@@ -55,14 +58,19 @@ class Mixture:
             parts.append(torch.addcmul(peak, z.square_(), slope, out=z).clamp_(min=-80).exp2_().sum(1))
         return torch.cat(parts)
 
-    def median(self) -> Tensor:
-        """To within 0.1% of the mass, by Newton's method, kept inside a shrinking bracket. (C, N) → (N,)."""
+    def quantile(self, share: Tensor | None = None) -> Tensor:
+        """(C, N) → (N,): the median, or the point with this `share` below it.
+
+        It is found to within 0.1% of the mass by Newton's method, kept inside a shrinking bracket.
+        """
         mean, weight, inverse = self.mean, self.log_weight.exp(), math.sqrt(0.5) / self.sigma
-        low, high, median = mean.amin(0), mean.amax(0), (mean * weight).sum(0)
+        reach = 0 if share is None else 4 * self.sigma  # a median lies between the means
+        low, high, median = (mean - reach).amin(0), (mean + reach).amax(0), (mean * weight).sum(0)
+        wanted = torch.zeros_like(median) if share is None else 2 * share - 1
         y, slots = median.clone(), torch.arange(len(median), device=median.device)
         for _ in range(30):
             z = (y - mean).mul_(inverse)
-            excess = z.erf().mul_(weight).sum(0)  # 2 F(y) − 1
+            excess = z.erf().mul_(weight).sum(0) - wanted  # both as 2 F − 1
             unsettled = excess.abs() > 2e-3
             if not (left := int(unsettled.sum())):
                 break
@@ -73,15 +81,15 @@ class Mixture:
             median[slots] = y
             if 3 * left < len(slots):
                 keep = unsettled.nonzero()[:, 0]
-                mean, weight, inverse, y, low, high, slots = (
-                    take(part, keep) for part in (mean, weight, inverse, y, low, high, slots)
+                mean, weight, inverse, y, low, high, wanted, slots = (
+                    take(part, keep) for part in (mean, weight, inverse, y, low, high, wanted, slots)
                 )
         return median
 
     def sample(self, generator: torch.Generator) -> Tensor:
         """One draw from each of (C, N) mixtures on the CPU."""
         chosen = torch.multinomial(self.log_weight.exp().T, 1, generator=generator).T
-        noise = torch.randn(chosen.shape, generator=generator)
+        noise = torch.randn(chosen.shape, generator=generator, dtype=torch.float32)
         return (self.mean.gather(0, chosen) + noise * self.sigma.gather(0, chosen))[0]
 
 

@@ -9,10 +9,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from skerry.density.features import Inputs
+from skerry.density.encoding import Inputs
 from skerry.density.mixture import Mixture, take
 
-MIN_SIGMA = 2e-4
+MIN_SIGMA = 2e-4  # a thousand times float32's rounding of a standardised label
+NEVER = -30.0  # a logit that no training could reach
+Output = tuple[Mixture, Tensor | None]
+"""Mixtures and, if any target has piles, how the probability is shared between those and the mixtures."""
 
 
 @dataclass(frozen=True)
@@ -42,32 +45,38 @@ class Architecture:
     waves: int  # learned sines for each number
     embedding: int  # dimensions that each number and each category is mapped to
     gaussians: int
+    losable: int = 0  # features whose cells it knows as lost
+    piles: tuple[int, ...] = ()  # for each target, how many point masses it has
+
+    @property
+    def most_piles(self) -> int:
+        return max(self.piles, default=0)
 
     def shapes(self) -> list[tuple[int, ...]]:
         waves = (self.numbers, self.waves, 1)
         shapes = [waves, waves, (self.numbers, self.embedding, self.waves), (self.embedding, self.vocabulary)]
         inputs = self.numbers + self.whitened + self.plain + (self.numbers + self.texts + self.repeats) * self.embedding
-        sizes = [inputs, *self.hidden, 3 * self.gaussians * self.targets]
+        sizes = [inputs, *self.hidden, (3 * self.gaussians + self.most_piles) * self.targets]
         for before, after in pairwise(sizes):
             shapes += [(after, before), (after, 1)]
-        return shapes
+        return [*shapes, (self.hidden[0], self.losable)]
 
     def initial(self, style: Style, generator: torch.Generator) -> Tensor:
         """One member's starting parameters, (P,)."""
-        frequency, phase, projection, categories, *layers = (
-            torch.rand(shape, generator=generator) * 2 - 1 for shape in self.shapes()
+        frequency, phase, projection, categories, *layers, lost = (
+            torch.rand(shape, generator=generator, dtype=torch.float32) * 2 - 1 for shape in self.shapes()
         )
         frequency = 2 * math.pi * style.frequency * 80 ** (-frequency.abs())
         for weight, bias in zip(layers[::2], layers[1::2], strict=True):
             weight /= math.sqrt(max(weight.shape[1], 1))
             bias /= math.sqrt(max(weight.shape[1], 1))
         layers[-2] *= 0.3
-        parts = [frequency, math.pi * phase, projection / math.sqrt(self.waves), 0 * categories, *layers]
+        parts = [frequency, math.pi * phase, projection / math.sqrt(self.waves), 0 * categories, *layers, 0 * lost]
         return torch.cat([part.flatten() for part in parts])
 
     def decayed(self) -> Tensor:
         """(P,): 1 for the parameters that weight decay applies to, which frequencies and biases are not."""
-        return torch.cat([torch.full((math.prod(shape),), float(shape[-1] > 1)) for shape in self.shapes()])
+        return torch.cat([torch.full((math.prod(shape),), shape[-1] > 1) for shape in self.shapes()]).float()
 
 
 @dataclass(frozen=True)
@@ -93,23 +102,28 @@ class Members:
     def to(self, device: torch.device) -> "Members":
         return Members(self.architecture, *(part.to(device) for part in self.tensors().values()))
 
-    def __call__(self, x: Inputs, keep: Tensor | None = None, jitter: Tensor | None = None) -> Mixture:
-        """Each member's own mixture, (K, M, T, n).
+    def __call__(self, x: Inputs, keep: Tensor | None = None, jitter: Tensor | None = None) -> Output:
+        """Each member's own mixture (K, M, T, n), and the log probabilities (A + 1, M, T, n) of its piles and of that.
 
         In training, `keep` (layers, M, hidden, n) is a dropout mask and `jitter` (M, F, n) is noise on the numbers.
         """
         parameters = self._parameters()
-        return self._mixture(parameters, self._hidden(parameters, x, keep, jitter))
+        return self._output(parameters, self._hidden(parameters, x, keep, jitter))
 
-    def averaged(self, x: Inputs) -> Mixture:
-        """The mean of the members' densities, (C, N). Rows outside the training range get wider Gaussians."""
+    def averaged(self, x: Inputs, widening: Tensor) -> Output:
+        """The mean of the members' densities (C, N), and of their probabilities (A + 1, N). `widening` is on σ."""
         parameters, shape = self._parameters(), self.architecture
         # On a CPU, as many rows at a time as keep the widest layer in the cache.
-        rows = 64 * max(1, 2**10 // max(shape.numbers * shape.waves, 128)) if x.novelty.is_cpu else max(len(x), 1)
+        rows = 64 * max(1, 2**10 // max(shape.numbers * shape.waves, 128)) if widening.is_cpu else max(len(x), 1)
         hidden = [self._hidden(parameters, x[at : at + rows]) for at in range(0, max(len(x), 1), rows)]
-        each = self._mixture(parameters, torch.cat(hidden, dim=2))
-        parts = each.mean, each.sigma * (1 + 2 * x.novelty.clamp(max=10)), each.log_weight - math.log(len(self))
-        return Mixture(*(part.flatten(0, 1).flatten(1) for part in parts))
+        each, log_shares = self._output(parameters, torch.cat(hidden, dim=2))
+        if log_shares is None:
+            log_weight, shares = each.log_weight - math.log(len(self)), None
+        else:  # a member counts in the mixture as far as it expects no pile
+            log_weight = each.log_weight + log_shares[-1].log_softmax(0)
+            shares = log_shares.exp().mean(1).flatten(1)
+        parts = each.mean, each.sigma * widening, log_weight
+        return Mixture(*(part.flatten(0, 1).flatten(1) for part in parts)), shares
 
     def _parameters(self) -> list[Tensor]:
         shapes = self.architecture.shapes()
@@ -121,7 +135,7 @@ class Members:
     ) -> Tensor:
         """The last hidden layer, (M, hidden, n)."""
         shape, m, n = self.architecture, len(self), len(x)
-        frequency, phase, projection, categories, *layers = parameters
+        frequency, phase, projection, categories, *layers, lost = parameters
         numbers = x.numbers.expand(m, -1, -1) if jitter is None else x.numbers + jitter
         waves = (frequency * numbers[:, :, None]).add_(phase).sin_()
         whitening, repeats = self.gains.T[:, :, None, None]
@@ -135,15 +149,25 @@ class Members:
         ]
         h = torch.cat(inputs, dim=1)
         for depth in range(len(shape.hidden)):
-            h = F.silu(torch.baddbmm(layers[2 * depth + 1], layers[2 * depth], h), inplace=True)
+            h = torch.baddbmm(layers[2 * depth + 1], layers[2 * depth], h)
+            if depth == 0 and len(x.lost):
+                h = h + lost @ x.lost.float()
+            h = F.silu(h, inplace=True)
             if keep is not None:
                 h = h * keep[depth]
         return h
 
-    def _mixture(self, parameters: list[Tensor], hidden: Tensor) -> Mixture:
+    def _output(self, parameters: list[Tensor], hidden: Tensor) -> Output:
         shape = self.architecture
-        out = torch.baddbmm(parameters[-1], parameters[-2], hidden).unflatten(1, (3, shape.gaussians, shape.targets))
-        mean, spread, logit = out.permute(1, 2, 0, 3, 4).contiguous()
-        start = torch.linspace(-1, 1, shape.gaussians, device=out.device).view(-1, 1, 1, 1)
+        *_, weight, bias, _ = parameters
+        out = torch.baddbmm(bias, weight, hidden).unflatten(1, (3 * shape.gaussians + shape.most_piles, shape.targets))
+        out = out.transpose(0, 1).contiguous()
+        mean, spread, logit, pile_logit = out.split([shape.gaussians] * 3 + [shape.most_piles])
+        start = torch.linspace(-1, 1, shape.gaussians, dtype=out.dtype, device=out.device).view(-1, 1, 1, 1)
         sigma = (spread.clamp(-12, 6) + (self.temperature[:, :, None] - 0.5)).exp() + MIN_SIGMA
-        return Mixture(mean + start, sigma, logit.log_softmax(0))
+        mixture = Mixture(mean + start, sigma, logit.log_softmax(0))
+        if not shape.most_piles:
+            return mixture, None
+        absent = torch.arange(shape.most_piles)[:, None] >= torch.tensor(shape.piles)
+        pile_logit = pile_logit.masked_fill(absent[:, None, :, None].to(out.device), NEVER)
+        return mixture, torch.cat([pile_logit, torch.zeros_like(logit[:1])]).log_softmax(0)

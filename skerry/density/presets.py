@@ -4,8 +4,9 @@ import math
 from dataclasses import dataclass
 
 from skerry.choices import Preset
-from skerry.density.features import Inputs
+from skerry.density.encoding import Encoder, Inputs
 from skerry.density.network import Architecture, Style
+from skerry.density.targets import Targets
 from skerry.density.training import Schedule
 
 MIN_UPDATES = 100
@@ -26,7 +27,7 @@ class Recipe:
     rate: float
     styles: tuple[Style, ...]
 
-    def architecture(self, x: Inputs, vocabulary: int, targets: int) -> Architecture:
+    def architecture(self, x: Inputs, encoder: Encoder, targets: Targets) -> Architecture:
         numbers = len(x.numbers)
         return Architecture(
             numbers=numbers,
@@ -34,13 +35,15 @@ class Recipe:
             plain=len(x.plain),
             texts=len(x.codes),
             repeats=len(x.repeats),
-            vocabulary=vocabulary,
-            targets=targets,
+            vocabulary=encoder.vocabulary,
+            targets=len(targets),
             hidden=self.hidden,
             # Wide tables get leaner embeddings, which would otherwise take most of the time and overfit.
             waves=min(16, max(2, 192 // max(numbers, 1))),
             embedding=min(6, max(1, 96 // max(numbers, 1))),
             gaussians=5,
+            losable=len(encoder.features),
+            piles=tuple(len(target.piles) for target in targets.each),
         )
 
     def schedule(self, rows: int, targets: int, seed: int) -> Schedule:

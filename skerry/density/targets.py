@@ -1,22 +1,31 @@
 """What kind of number each target is, and its standardised units."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor
 
-from skerry.arrays import Bools, Floats
+from skerry.arrays import Bools, Floats, Ints
+from skerry.density.lattice import Lattice
+from skerry.density.piles import Tally
 from skerry.errors import Refusal, did_you_mean
+from skerry.frames import name_of
 
 Bounds = tuple[float | None, float | None]
-MAX_GRADES = 10
+Declared = Bounds | Mapping[str, Bounds] | None
+MAX_GRADES = 10  # more pieces than this cannot be read
+MOST_COUNTED = 2**20  # over a wider range a spacing of 1 is finer than the networks' precision
+HEADROOM = 0.7  # in logarithms: up to twice the largest label, a bent target's tail is as heavy as a log-normal's
 
 
 @dataclass(frozen=True)
 class Target:
+    """A label y is first counted, if it is on a lattice. Bounds, grades and piles are in those counts.
+
+    The networks then see (bent(count) − trend − centre) / scale.
+    """
+
     name: str
     centre: float = 0.0
     scale: float = 1.0
@@ -24,39 +33,72 @@ class Target:
     upper: float = np.inf
     whole: bool = False
     grades: tuple[int, ...] = ()  # every value of a whole-number target that has few
-    zeros: bool = False  # counts that pile up at zero, which is then a piece of its own
+    piles: tuple[float, ...] = ()  # values that are pieces of their own
+    lattice: Lattice | None = None
+    bend: float = 0.0  # if not 0, bent(u) = asinh(u / bend): linear below this size, and a logarithm above
+    top: float = np.inf  # and linear again where it is this far above the trend, so that no bound explodes
 
     @classmethod
-    def fit(cls, name: str, y: Floats, bounds: Bounds) -> Self:
+    def describe(cls, name: str, y: Floats, bounds: Bounds) -> Self:
+        """The values that the labels take. `standardised` then gives the target its units."""
         y = y[np.isfinite(y)]
         if len(y) == 0:
             raise Refusal(f"Target {name!r} has no label in the training rows. Add some, or leave it out.")
-        # Beyond 2^20 a spacing of 1 is finer than the networks' precision, and counting values is measuring width.
-        whole = bool((y == y.round()).all() and np.ptp(y) < 2**20)
-        zeros = bool(y.min() == 0 and (y == 0).mean() >= 0.02 and (y == 0).sum() >= 3)
-        lower, upper = bounds
-        if lower is None:
-            lower = 0.0 if y.min() >= 0 and (whole or zeros) else -np.inf
-        if upper is None:
-            upper = np.inf
-        if y.min() < lower or y.max() > upper:
-            raise Refusal(
-                f"Target {name!r} runs from {y.min():g} to {y.max():g}, outside its declared bounds "
-                f"{lower:g} to {upper:g}. Widen the bounds or correct the labels."
-            )
-        graded = whole and np.ptp(y) < MAX_GRADES
-        inner = y.clip(*np.quantile(y, [0.01, 0.99]))
-        spread = float(inner.std() if np.ptp(inner) else np.ptp(y))
-        return cls(
-            name=name,
-            centre=float(np.median(y).round() if whole else np.median(y)),
-            scale=max(spread, 0.5) if whole else spread or 1e-6 * abs(y[0]),
-            lower=np.ceil(lower) if whole else lower,
-            upper=np.floor(upper) if whole else upper,
+        declared = _checked(name, y, bounds)
+        counted = cls(name, lattice=Lattice.find(y))
+        u = counted.count(y)
+        whole = bool((u == u.round()).all() and np.ptp(u) < MOST_COUNTED)
+        graded = whole and np.ptp(u) < MAX_GRADES
+        tally = Tally.of(u, whole)
+
+        lower, upper = counted.count(np.array(declared))
+        floor, cap = tally.caps()
+        zero = counted.count(np.zeros(1))[0]
+        if bounds[0] is None:
+            lower = max(floor, zero if y.min() >= 0 else -np.inf)
+        if bounds[1] is None:
+            upper = min(cap, zero if y.max() <= 0 else np.inf)
+        return replace(
+            counted,
+            lower=float(np.ceil(lower) if whole else lower),
+            upper=float(np.floor(upper) if whole else upper),
             whole=whole,
-            grades=tuple(range(int(y.min()), int(y.max()) + 1)) if graded else (),
-            zeros=whole and zeros and (y == 0).mean() >= 0.2,
+            grades=tuple(range(int(u.min()), int(u.max()) + 1)) if graded else (),
+            piles=() if graded else tally.piles(),
         )
+
+    def standardised(self, bent: Floats, trend: Floats) -> Self:
+        """With a centre and a scale for these labels, of which those at piles are NaN."""
+        known = ~np.isnan(bent)
+        if not known.any():
+            return replace(self, centre=self.piles[0], scale=1e-3 * abs(self.piles[0]) or 1.0)
+        rest = (bent - trend)[known]
+        inner = rest.clip(*np.quantile(rest, [0.01, 0.99]))  # a few wild labels would shrink all the others
+        spread = float(inner.std() if np.ptp(inner) else np.ptp(rest))
+        centre = float(np.median(rest))
+        if self.whole and not self.bend:
+            return replace(self, centre=float(round(centre)), scale=max(spread, 0.5))
+        top = float((np.abs(bent) - trend)[known].max()) + HEADROOM if self.bend else np.inf
+        return replace(self, centre=centre, scale=spread or 1e-3 * abs(centre) or 1.0, top=top)
+
+    def count(self, y: Floats) -> Floats:
+        return self.lattice.count(y) if self.lattice else y
+
+    def value(self, u: Floats, outwards: int = 0) -> Floats:
+        """The inverse of `count`. A bound moves `outwards`, down (−1) or up (1), to hold labels that stray."""
+        return self.lattice.value(u) + outwards * self.lattice.slack if self.lattice else u
+
+    @property
+    def spacing(self) -> float:
+        """The width of one value, which is 0 unless values are counted."""
+        return self.lattice.spacing if self.lattice else float(self.whole)
+
+    def possible(self, u: Floats) -> Bools:
+        """Whether some set could hold each count: it is within the bounds, and not between two pieces."""
+        apart = np.full(u.shape, bool(self.grades))
+        for pile in self.piles if self.whole else ():
+            apart |= np.abs(u - pile) < 1
+        return np.asarray((u >= self.lower) & (u <= self.upper) & ~(apart & (u != u.round())))
 
 
 @dataclass(frozen=True)
@@ -64,11 +106,9 @@ class Targets:
     each: tuple[Target, ...]
 
     @classmethod
-    def fit(cls, names: Sequence[str], y: Floats, bounds: Mapping[str, Bounds]) -> Self:
-        for name in bounds.keys() - set(names):
-            raise Refusal(f"Bounds are declared for {name!r}, which is no target. {did_you_mean(name, names)}")
-        pairs = zip(names, y.T, strict=True)
-        return cls(each=tuple(Target.fit(name, column, bounds.get(name, (None, None))) for name, column in pairs))
+    def describe(cls, names: Sequence[str], y: Floats, declared: Declared) -> Self:
+        bounds = bounds_of(names, declared)
+        return cls(tuple(Target.describe(name, y[:, j], bounds[j]) for j, name in enumerate(names)))
 
     def __len__(self) -> int:
         return len(self.each)
@@ -81,18 +121,63 @@ class Targets:
         """One field of every target, (T,)."""
         return np.array([getattr(target, field) for target in self.each], np.float64)
 
-    def standardise(self, y: Floats) -> Tensor:
-        """(n, T) → (T, n) in float64, with NaN for a missing or infinite label."""
-        z = (np.where(np.isfinite(y), y, np.nan) - self.array("centre")) / self.array("scale")
-        return torch.from_numpy(np.ascontiguousarray(z.T))
+    def count(self, y: Floats) -> Floats:
+        """(n, T) labels as the model counts them."""
+        return np.column_stack([target.count(y[:, j]) for j, target in enumerate(self.each)])
 
-    def possible(self, y: Floats) -> Bools:
-        """Whether some set could hold each label: it is within the bounds, and not between two pieces of one value."""
-        apart = np.array([bool(target.grades) for target in self.each]) | ((self.array("zeros") > 0) & (y < 1))
-        fractional = apart & (y != y.round())
-        return np.asarray((y >= self.array("lower")) & (y <= self.array("upper")) & ~fractional)
+    def value(self, u: Floats, target: Ints, outwards: int = 0) -> Floats:
+        """The inverse of `count`, for counts that each belong to the `target` at the same position."""
+        for j, one in enumerate(self.each):
+            if one.lattice:
+                u = np.where(target == j, one.value(u, outwards), u)
+        return u
 
-    def half_bins(self) -> Tensor:
-        """(T,): half the spacing of a whole-number target, and 0 where that is too fine to matter."""
-        half = self.array("whole") * 0.5 / self.array("scale")
-        return torch.tensor(np.where(half > 0.005, half, 0), dtype=torch.float32)
+    def possible(self, u: Floats) -> Bools:
+        return np.column_stack([target.possible(u[:, j]) for j, target in enumerate(self.each)])
+
+    def limits(self) -> Floats:
+        """(2, T): the lower and upper bounds, in the targets' own values."""
+        target = np.arange(len(self))
+        return np.array([self.value(self.array("lower"), target, -1), self.value(self.array("upper"), target, 1)])
+
+    def _beyond_bounds(self, y: Floats) -> tuple[Bools, Bools]:
+        """(n, T) each: the labels below their target's lower bound, and those above its upper one."""
+        u = self.count(y)
+        return u < self.array("lower"), u > self.array("upper")
+
+    def lifted(self, y: Floats, declared: Declared) -> "Targets":
+        """Without the bounds that were only inferred, and that these labels pass."""
+        below, above = (np.asarray(passed.any(0)) for passed in self._beyond_bounds(y))
+        each = list(self.each)
+        for j, (lower, upper) in enumerate(bounds_of(self.names, declared)):
+            if below[j] and lower is None:
+                each[j] = replace(each[j], lower=0.0 if _still_positive(each[j], y[:, j]) else -np.inf)
+            if above[j] and upper is None:
+                each[j] = replace(each[j], upper=np.inf)
+        return Targets(tuple(each))
+
+
+def bounds_of(names: Sequence[str], declared: Declared) -> list[Bounds]:
+    """Each target's declared bounds, from one pair for all or a mapping by name."""
+    if not isinstance(declared, Mapping):
+        return [declared or (None, None)] * len(names)
+    declared = {name_of(label): pair for label, pair in declared.items()}
+    for name in declared.keys() - set(names):
+        raise Refusal(f"Bounds are declared for {name!r}, which is no target. {did_you_mean(name, names)}")
+    return [declared.get(name, (None, None)) for name in names]
+
+
+def _still_positive(target: Target, y: Floats) -> bool:
+    """Whether a floor above zero has been passed by labels that are not negative either."""
+    return target.lower > 0 and bool(np.nanmin(y) >= 0) and not (target.lattice and target.lattice.origin < 0)
+
+
+def _checked(name: str, y: Floats, bounds: Bounds) -> tuple[float, float]:
+    lower = -np.inf if bounds[0] is None else bounds[0]
+    upper = np.inf if bounds[1] is None else bounds[1]
+    if y.min() < lower or y.max() > upper:
+        raise Refusal(
+            f"Target {name!r} runs from {y.min():g} to {y.max():g}, outside its declared bounds "
+            f"{lower:g} to {upper:g}. Widen the bounds or correct the labels."
+        )
+    return float(lower), float(upper)

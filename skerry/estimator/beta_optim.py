@@ -18,6 +18,7 @@ from skerry.conformal.residuals import Residuals
 from skerry.conformal.rows import Rows
 from skerry.conformal.tails import Tails
 from skerry.density.splits import hold_out
+from skerry.density.targets import Declared, Targets
 from skerry.errors import Refusal
 from skerry.estimator.sets import PredictionSets
 from skerry.frames import as_entities, as_labels, as_segments, check_order, check_rows, index_of, target_names
@@ -28,9 +29,12 @@ TAILS_SHARE = 0.25  # the tails only have to be roughly right, and the threshold
 class BetaOptim(BaseEstimator):  # type: ignore[misc]
     """Intervals round any model's predictions that cover all targets together at `level`."""
 
-    def __init__(self, level: float = 0.9, *, calibration: Method = "beta-optim", random_state: Any = 0) -> None:
+    def __init__(
+        self, level: float = 0.9, *, calibration: Method = "beta-optim", bounds: Declared = None, random_state: Any = 0
+    ) -> None:
         self.level = level
         self.calibration = calibration
+        self.bounds = bounds
         self.random_state = random_state
 
     def fit(self, y: Any, mean: Any, scale: Any = None, *, groups: Any = None, segments: Any = None) -> Self:
@@ -39,21 +43,22 @@ class BetaOptim(BaseEstimator):  # type: ignore[misc]
         level = check_level(self.level)
         check_order(y=y, mean=mean, scale=scale, groups=groups, segments=segments)
         labels, names = as_labels(y, target_names(y, mean, scale))
-        answer = _answer(mean, scale, names)
+        targets = Targets.describe(names, labels, self.bounds)
+        answer = _answer(mean, scale, targets)
         n = len(labels)
         check_rows(n, len(answer.mean), "mean")
         rows = Rows(labels, pd.DataFrame(index=range(n)), as_segments(segments, n), entities=as_entities(groups, n))
         distinct = distinct_predictions(rows, answer.mean, answer.scale)
         rows, answer = rows[distinct], replace(answer, mean=answer.mean[distinct], scale=answer.scale[distinct])
 
-        scores = answer.scores(rows.y)
+        scores = answer.calibration_scores(rows.y)
         kept = self._calibration_rows(rows, level)
         tails = Tails.fit(scores[~kept])
         answer = replace(answer, mean=answer.mean[kept], scale=answer.scale[kept])
         calibration = Calibration.of(answer, rows[kept], tails, self.calibration)
         calibration.thresholds(level)
         self.calibration_ = calibration
-        self.targets_ = names
+        self.targets_ = targets
         self.scores_ = scores[kept]
         self.scaled_ = scale is not None
         return self
@@ -78,10 +83,11 @@ class BetaOptim(BaseEstimator):  # type: ignore[misc]
         return hold_out(len(rows), rows.entities, 1 - TAILS_SHARE, needed(exact(level)), rng)
 
 
-def _answer(mean: Any, scale: Any, names: tuple[str, ...]) -> Residuals:
+def _answer(mean: Any, scale: Any, targets: Targets) -> Residuals:
+    names = targets.names
     centre = as_labels(mean, names, "mean")[0]
     spread = np.ones_like(centre) if scale is None else as_labels(scale, names, "scale")[0]
     check_rows(len(centre), len(spread), "scale")
     for row in np.flatnonzero((np.isnan(centre) | ~(spread > 0)).any(1)):
         raise Refusal(f"Every mean must be finite and every scale positive; row {row} is not. Mend or drop it.")
-    return Residuals(names, centre, spread)
+    return Residuals(targets, centre, spread)

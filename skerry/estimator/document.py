@@ -14,11 +14,17 @@ from torch import Tensor
 from skerry.conformal.calibration import Calibration
 from skerry.conformal.predictor import Predictor
 from skerry.conformal.tails import Tails
+from skerry.density.course import Course
+from skerry.density.encoding import Encoder
 from skerry.density.ensemble import Ensemble
-from skerry.density.features import Encoder, Feature
+from skerry.density.features import Feature
 from skerry.density.head import Head
+from skerry.density.lattice import Lattice
 from skerry.density.network import Architecture, Members
+from skerry.density.reading import Reading
 from skerry.density.targets import Target, Targets
+from skerry.density.trend import Trend
+from skerry.estimator.kept import Kept
 from skerry.estimator.model import Model, Origin, Params
 from skerry.monitoring.drift import Profile
 
@@ -47,7 +53,8 @@ FEATURE = {
     "cycle_days": "cycles",
     "categories": "categories",
     "recurring_values": "repeats",
-    "closed": "closed",
+    "gap_share": "gap_share",
+    "rare_share": "rare_share",
     "zoned": "zoned",
 }
 TARGET = {
@@ -58,8 +65,24 @@ TARGET = {
     "upper": "upper",
     "whole": "whole",
     "grades": "grades",
-    "zero_is_a_piece": "zeros",
+    "piles": "piles",
+    "bend": "bend",
+    "bend_top": "top",
 }
+LATTICE = {"origin": "origin", "spacing": "spacing", "decimals": "decimals", "slack": "slack"}
+TREND = {"time_feature": "time", "first_day": "low", "last_day": "high", "series_feature": "series"}
+TREND_TENSORS = {"doubt": "doubt", "series_slopes": "own"}
+COURSE = {
+    "days": "days",
+    "levels": "levels",
+    "slope_before": "slope_before",
+    "slope": "slope",
+    "curve": "curve",
+    "lag": "lag",
+    "growth": "growth",
+}
+NETWORK_TENSORS = {"weights": "weights", "gains": "gains", "temperature": "temperature"}
+HEAD = {"adaptivity": "adaptivity", "drops_slivers": "drops_slivers"}
 NETWORK = {
     "numbers": "numbers",
     "whitened": "whitened",
@@ -72,49 +95,56 @@ NETWORK = {
     "waves": "waves",
     "embedding": "embedding",
     "gaussians": "gaussians",
+    "losable": "losable",
+    "piles": "piles",
 }
 
 
 def write(model: Model) -> tuple[Json, Tensors]:
-    ensemble, calibration = model.predictor.density, model.calibration
-    assert isinstance(ensemble, Ensemble), "only Skerry's own density has a format"
+    ensemble, calibration = model.ensemble, model.calibration
     content = {
         "params": _written(model.params, PARAMS),
         "origin": _written(model.origin, ORIGIN),
         "profiles": [{"feature": one.feature.name} | _written(one, PROFILE) for one in model.origin.profiles],
         "features": [_written(feature, FEATURE) for feature in ensemble.encoder.features],
-        "targets": [_written(target, TARGET) for target in ensemble.targets.each],
+        "left_out": to_json(ensemble.encoder.left_out),
+        "targets": [_target_written(target) for target in ensemble.targets.each],
+        "trend": ensemble.trend and _trend_written(ensemble.trend),
         "network": _written(ensemble.members.architecture, NETWORK),
-        "head": {"adaptivity": model.predictor.head.adaptivity},
+        "head": _written(model.predictor.head, HEAD),
         "calibration": {"method": calibration.method, "segments": calibration.segment_names},
     }
     arrays = {
         "features.whitening": ensemble.encoder.whitening,
-        "network.weights": ensemble.members.weights,
-        "network.gains": ensemble.members.gains,
-        "network.temperature": ensemble.members.temperature,
         "head.weights": model.predictor.head.weights,
         "head.tails": model.predictor.tails.scores,
         "calibration.depths": calibration.depths,
         "calibration.entities": calibration.entities,
         "calibration.segments": calibration.segments,
+        "features.strangeness": ensemble.strangeness,
     }
+    for name, networks in {"network": ensemble.members, "twins": ensemble.twins}.items():
+        if networks:
+            arrays |= {f"{name}.{key}": getattr(networks, attribute) for key, attribute in NETWORK_TENSORS.items()}
+    if ensemble.trend:
+        arrays |= {f"trend.{key}": getattr(ensemble.trend, attribute) for key, attribute in TREND_TENSORS.items()}
+    if model.kept:
+        arrays |= _kept_written(model.kept)
     return content, {name: _own_tensor(array) for name, array in arrays.items() if array is not None}
 
 
 def read(content: Json, tensors: Tensors) -> Model:
     features = {saved["name"]: Feature(**_read(saved, FEATURE)) for saved in content["features"]}
+    architecture = Architecture(**_read(content["network"], NETWORK))
     ensemble = Ensemble(
-        Encoder(tuple(features.values()), tensors["features.whitening"]),
-        Targets(tuple(Target(**_read(saved, TARGET)) for saved in content["targets"])),
-        Members(
-            Architecture(**_read(content["network"], NETWORK)),
-            tensors["network.weights"],
-            tensors["network.gains"],
-            tensors["network.temperature"],
-        ),
+        Encoder(tuple(features.values()), tensors["features.whitening"], from_json(content["left_out"])),
+        Targets(tuple(map(_target_read, content["targets"]))),
+        _networks_read(architecture, "network", tensors),
+        _networks_read(architecture, "twins", tensors) if "twins.weights" in tensors else None,
+        content["trend"] and _trend_read(content["trend"], tensors),
+        _optional(tensors, "features.strangeness"),
     )
-    head = Head(tensors["head.weights"], content["head"]["adaptivity"])
+    head = Head(tensors["head.weights"], **_read(content["head"], HEAD))
     tails = Tails(tensors["head.tails"].numpy())
     profiles = tuple(Profile(features[saved["feature"]], **_read(saved, PROFILE)) for saved in content["profiles"])
     calibration = Calibration(
@@ -127,7 +157,45 @@ def read(content: Json, tensors: Tensors) -> Model:
     )
     params = Params(**_read(content["params"], PARAMS))
     origin = Origin(**_read(content["origin"], ORIGIN), profiles=profiles)
-    return Model(Predictor(ensemble, head, tails), params, origin, calibration)
+    kept = _kept_read(tensors, ensemble.encoder) if "kept.rows" in tensors else None
+    return Model(Predictor(ensemble, head, tails), params, origin, calibration, kept)
+
+
+def _target_written(target: Target) -> Json:
+    return _written(target, TARGET) | {"lattice": target.lattice and _written(target.lattice, LATTICE)}
+
+
+def _target_read(saved: Json) -> Target:
+    return Target(**_read(saved, TARGET), lattice=saved["lattice"] and Lattice(**_read(saved["lattice"], LATTICE)))
+
+
+def _networks_read(architecture: Architecture, name: str, tensors: Tensors) -> Members:
+    return Members(architecture, **{attribute: tensors[f"{name}.{key}"] for key, attribute in NETWORK_TENSORS.items()})
+
+
+def _trend_written(trend: Trend) -> Json:
+    return _written(trend, TREND) | {"courses": [_written(course, COURSE) for course in trend.courses]}
+
+
+def _trend_read(saved: Json, tensors: Tensors) -> Trend:
+    arrays = {attribute: _optional(tensors, f"trend.{key}") for key, attribute in TREND_TENSORS.items()}
+    courses = tuple(Course(**_read(course, COURSE)) for course in saved["courses"])
+    return Trend(**_read(saved, TREND), courses=courses, **arrays)
+
+
+def _kept_written(kept: Kept) -> dict[str, Any]:
+    values = np.array(kept.reading.values, np.float64).reshape(-1, len(kept.y))
+    lost = np.zeros(values.shape, bool)
+    for j, cells in kept.reading.lost.items():
+        lost[j] = cells
+    return {"kept.rows": kept.rows, "kept.values": values, "kept.lost": lost, "kept.labels": kept.y}
+
+
+def _kept_read(tensors: Tensors, encoder: Encoder) -> Kept:
+    rows, values, lost, y = (tensors[f"kept.{name}"].numpy() for name in ("rows", "values", "lost", "labels"))
+    columns = zip(encoder.features, values, strict=True)
+    typed = tuple(column.astype(np.int32) if feature.kind == "text" else column for feature, column in columns)
+    return Kept(rows, Reading(len(y), typed, {j: cells for j, cells in enumerate(lost) if cells.any()}), y)
 
 
 def _written(part: object, keys: Mapping[str, str]) -> Json:

@@ -1,6 +1,5 @@
 """`DisjointRegressor`."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Integral
 from os import PathLike
@@ -20,15 +19,15 @@ from skerry.conformal.copies.dropping import apart, without_copies
 from skerry.conformal.predictor import Predictor, Sample
 from skerry.conformal.ranks import needed_for
 from skerry.conformal.rows import Rows
-from skerry.density import ensemble
+from skerry.density import planning
 from skerry.density.compute import Compute
 from skerry.density.splits import CALIBRATION_SHARE, hold_out
-from skerry.density.targets import Bounds
+from skerry.density.targets import Declared
 from skerry.errors import Refusal
 from skerry.estimator.model import Fitted, Model, Origin, Params
 from skerry.estimator.saving import load_model, save_model
 from skerry.estimator.sets import PredictionSets
-from skerry.frames import as_entities, as_labels, as_segments, as_table, check_order, check_rows, index_of, name_of
+from skerry.frames import as_entities, as_labels, as_segments, as_table, check_order, check_rows, index_of
 
 
 class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -39,7 +38,8 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         preset: how long to train: "fast", "default" or "best".
         objective: "adaptive" covers hard rows about as well as easy ones; "narrowest" gives up on them.
         calibration: "beta-optim", "bonferroni", or "marginal" for one target at a time.
-        bounds: (lower, upper) for every target, or a mapping from a target's name to them. None is no bound.
+        bounds: (lower, upper) for every target, or a mapping from a target's name to them.
+            None is inferred, and ±inf is none.
         device: "auto", "cpu" or "cuda".
         n_jobs: how many cores to use; all by default.
         random_state: the seed.
@@ -54,7 +54,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         preset: Preset = "default",
         objective: Objective = "adaptive",
         calibration: Method = "beta-optim",
-        bounds: Bounds | Mapping[str, Bounds] | None = None,
+        bounds: Declared = None,
         device: str = "auto",
         n_jobs: int | None = None,
         random_state: Any = 0,
@@ -97,7 +97,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         rows = _rows(table, labels, groups, segments)
         if table.shape[1] == 0:
             raise Refusal(f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required.")
-        ensemble.check_training_rows(len(rows))
+        planning.check_training_rows(len(rows))
 
         if X_cal is None and y_cal is None:
             if groups_cal is not None or segments_cal is not None:
@@ -167,18 +167,25 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def _train(self, rows: Rows, names: tuple[str, ...], seed: int, compute: Compute) -> Predictor:
         """What the pipeline's tasks plan, train and head do, in one process."""
-        bounds = self.bounds if isinstance(self.bounds, Mapping) else dict.fromkeys(names, self.bounds or (None, None))
-        bounds = {name_of(label): pair for label, pair in bounds.items()}
-        plan, examples = ensemble.prepare(
-            rows.table, rows.y, names, clusters=rows.clusters, bounds=bounds, preset=self.preset, seed=seed
+        plan, lessons = planning.prepare(
+            rows.table,
+            rows.y,
+            names,
+            clusters=rows.clusters,
+            bounds=self.bounds,
+            preset=self.preset,
+            seed=seed,
+            compute=compute,
         )
-        groups = ensemble.choose_groups(plan, examples, compute)
-        members = compute.map(lambda group: ensemble.train_group(plan, examples, group, compute), groups)
-        return Predictor.fit(plan.assemble(members), Sample.draw(rows.table, len(names), seed), self.objective)
+        groups = planning.choose_groups(plan, lessons, compute)
+        members = compute.map(lambda group: planning.train_group(plan, lessons, group, compute), groups)
+        sample = Sample.draw(rows.table, len(names), seed)
+        return Predictor.fit(plan.assemble(members, sample.table), sample, self.objective)
 
     def _adopt(self, model: Model) -> Self:
         """Become fitted, with the attributes that scikit-learn looks for."""
         self.model_ = model
+        self.left_out_ = dict(model.ensemble.encoder.left_out)
         self.n_features_in_ = len(model.origin.columns)
         self.__dict__.pop("feature_names_in_", None)
         if model.origin.named:

@@ -4,7 +4,6 @@ from skerry.estimator.document import Json, Tensors
 
 RENAMED_IN_2 = {
     "feature": {"gaps": "has_gaps", "cycles": "cycle_days", "repeats": "recurring_values"},
-    "target": {"zeros": "zero_is_a_piece"},
     "network": {"repeats": "recurring"},
     "params": {"random_state": "seed"},
 }
@@ -15,7 +14,7 @@ def from_format_1(content: Json, tensors: Tensors) -> tuple[Json, Tensors]:
     top = dict(content["items"])
     predictor, calibration = top["model"]["predictor"], top["model"]["calibration"]
     members = predictor["members"]
-    upgraded = {
+    upgraded: Json = {
         "params": _renamed(dict(top["params"]["items"]), "params"),
         "origin": {
             "columns": top["columns"],
@@ -24,10 +23,12 @@ def from_format_1(content: Json, tensors: Tensors) -> tuple[Json, Tensors]:
             "training_rows": top.get("n_train"),  # only a workspace's models had this, and the profiles
         },
         "profiles": [profile | {"feature": profile["feature"]["name"]} for profile in top.get("profiles", ())],
-        "features": [_renamed(feature, "feature") | {"zoned": None} for feature in predictor["encoder"]["features"]],
-        "targets": [_renamed(target, "target") for target in predictor["targets"]["each"]],
-        "network": _renamed(members["architecture"], "network"),
-        "head": {"adaptivity": predictor["head"]["adaptivity"]},
+        "features": [_feature(feature) for feature in predictor["encoder"]["features"]],
+        "targets": [_target(target) for target in predictor["targets"]["each"]],
+        "network": _renamed(members["architecture"], "network") | {"losable": 0, "piles": []},
+        "left_out": {"items": []},
+        "trend": None,
+        "head": {"adaptivity": predictor["head"]["adaptivity"], "drops_slivers": False},
         "calibration": {"method": calibration["method"], "segments": calibration["segment_names"]},
     }
     references = {
@@ -42,6 +43,17 @@ def from_format_1(content: Json, tensors: Tensors) -> tuple[Json, Tensors]:
         "calibration.segments": calibration["segments"],
     }
     return upgraded, {name: tensors[old.get("tensor") or old["array"]] for name, old in references.items() if old}
+
+
+def _feature(old: Json) -> Json:
+    """Format 1 knew only whether gaps and rare categories were usual. A share of 1 explains any number of them."""
+    is_open = old["kind"] == "text" and not old["closed"]
+    has_gaps = old["gaps"] or is_open or "" in old["categories"]
+    return _renamed(old, "feature") | {"gap_share": float(has_gaps), "rare_share": float(is_open), "zoned": None}
+
+
+def _target(old: Json) -> Json:
+    return old | {"piles": [0.0] if old["zeros"] else [], "lattice": None, "bend": 0.0, "bend_top": {"float": "inf"}}
 
 
 def _renamed(part: Json, kind: str) -> Json:

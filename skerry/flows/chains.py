@@ -6,7 +6,7 @@ from pathlib import Path
 
 from prefect.artifacts import create_markdown_artifact
 
-from skerry.density.network import Members
+from skerry.density.planning import Trained
 from skerry.estimator.model import Model
 from skerry.flows import tasks, workers
 from skerry.report.facts import Kind
@@ -25,11 +25,11 @@ def checked(store: Store, path: Path, *, advise: bool = False) -> Validated:
     return tasks.validate(store, tasks.ingest(store, path, advise=advise))
 
 
-def train_groups(store: Store, planned: Planned) -> list[Members]:
+def train_groups(store: Store, planned: Planned) -> list[Trained]:
     """train, once for each group, each on a core of its own"""
     calls = [{"planned": planned, "group": number + 1} for number in range(len(planned.groups))]
     members = sum(map(len, planned.groups))
-    with bar(f"Training {members} networks", members * planned.plan.schedule.updates):
+    with bar(f"Training {members} networks", members * planned.plan.updates):
         return workers.side_by_side(store, tasks.train, calls, threads=compute_for(store.settings).threads)
 
 

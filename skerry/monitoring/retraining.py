@@ -11,7 +11,7 @@ NAMED_CAUSES = 4  # more would not fit a line of `skerry models`
 
 @dataclass(frozen=True)
 class Signal:
-    signal: str  # 'coverage', 'age', or 'feature:' and a name
+    signal: str  # 'coverage', 'age', or 'feature:' or 'bound:' and a name
     statistic: float
     threshold: float
     alarm: bool

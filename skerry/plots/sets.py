@@ -33,7 +33,7 @@ class Drawn:
     @classmethod
     def of(cls, sets: Sets, y: Floats | None, row: int, target: int) -> "Drawn":
         actual = None if y is None or np.isnan(y[row, target]) else float(y[row, target])
-        return cls(sets.targets[target], sets.of(row, target), bool(sets.whole[target]), actual)
+        return cls(sets.targets[target], sets.of(row, target), bool(sets.spacing[target] == 1), actual)
 
     @property
     def missed(self) -> bool:
@@ -113,6 +113,8 @@ def _number_line(ax: "Axes", one: Drawn) -> None:
             ax.fill_between(np.add(edges, (edges[1] - edges[0]) / 2), scaled, color=PALE, linewidth=0)
     spans = [(low - half, high - low + 2 * half) for low, high in zip(lower, upper, strict=True)]
     ax.broken_barh(spans, (-0.17, 0.13), color=SET, linewidth=0.8)
+    points = lower[(lower == upper) & (not one.whole)]  # piles, which have no width to draw
+    ax.vlines(points, -0.2, -0.01, color=SET, linewidth=4)
     if one.plain:
         ax.broken_barh([(one.plain[0] - half, np.ptp(one.plain) + 2 * half)], (-0.31, 0.07), color=PLAIN, linewidth=0.8)
     if one.actual is not None:

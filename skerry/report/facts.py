@@ -62,6 +62,15 @@ class Facts:
         return sorted(rows, key=lambda row: row["picp"])
 
     @property
+    def passed_bounds(self) -> list[Row]:
+        """The champion's alarms on labels that no set of its can hold."""
+        version = self.champion and self.champion["model_version"]
+        alarms = (row for row in self.signals if row["alarm"] and row["model_version"] == version)
+        return [
+            row | {"name": row["signal"].removeprefix("bound:")} for row in alarms if row["signal"].startswith("bound:")
+        ]
+
+    @property
     def features(self) -> list[Row]:
         found = (row for row in self.signals if row["signal"].startswith("feature:"))
         return [row | {"name": row["signal"].removeprefix("feature:")} for row in found]

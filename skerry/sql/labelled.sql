@@ -58,3 +58,8 @@ SELECT count(*) > 0 FROM labels WHERE seq > $since;
 
 -- name: any
 SELECT count(*) > 0 FROM records SEMI JOIN labels USING (record_id) WHERE records.replaced IS NULL;
+
+-- name: beyond
+-- For each target, how many of the labels since a step are outside its bounds.
+SELECT target, count(*) FROM current_labels
+WHERE seq > $since AND value NOT BETWEEN ($lower::DOUBLE[])[target + 1] AND ($upper::DOUBLE[])[target + 1] GROUP BY ALL;

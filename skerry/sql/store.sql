@@ -43,3 +43,6 @@ INSERT INTO manifest VALUES ($table, $path, $seq, $seq);
 -- name: files_of_steps
 SELECT list(path ORDER BY path) FROM manifest
 WHERE table_name = $table AND EXISTS (FROM unnest($steps::INTEGER[]) AS wanted(seq) WHERE seq BETWEEN first_seq AND last_seq);
+
+-- name: files_of_table
+SELECT path FROM manifest WHERE table_name = $table;

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skerry import sql
+from skerry.arrays import Floats
 from skerry.conformal.rows import Rows
 from skerry.storage.copies import Search
 from skerry.storage.ledger import Ledger, Step
@@ -66,6 +67,13 @@ class Labelled:
     def any_since(self, step: int) -> bool:
         """Whether a label has come or changed after a step."""
         return bool(self.ledger.database.one("labelled.any_since", since=step))
+
+    def beyond(self, limits: Floats, since: int) -> dict[str, int]:
+        """By target, how many labels since a step are outside these (2, T) limits. Targets with none are left out."""
+        lower, upper = limits.tolist()
+        with self.ledger.database.connection() as db:
+            counts = sql.select(db, "labelled.beyond", since=since, lower=lower, upper=upper).fetchall()
+        return {self.schema.target_names[target]: count for target, count in counts}
 
     def periods(self) -> dict[float, int]:
         """For each length of period in seconds, longest first, how many have a labelled record."""

@@ -146,6 +146,8 @@ class Ledger:
             return WHOLE_TABLES.index(path.parent.name) if path.parent.name in WHOLE_TABLES else -1
 
         files = sorted(path for path in folder.rglob("*") if path.is_file())
+        # Readers take a table's columns from its first file, so that one is the last to gain a column.
+        files.sort(key=lambda path: path.name == tables.file_name(0))
         for path in sorted(files, key=turn):
             final = self.layout.root / path.relative_to(folder)
             final.parent.mkdir(parents=True, exist_ok=True)

@@ -6,14 +6,19 @@ import json
 import shutil
 from datetime import UTC, datetime
 
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from skerry import sql
 from skerry.errors import Refusal
 from skerry.storage import tables
 from skerry.storage.database import Database
 from skerry.storage.layout import FORMAT, Layout
-from skerry.storage.ledger import WHOLE_TABLES, Ledger, Step
+from skerry.storage.ledger import STREAMED_ROWS, WHOLE_TABLES, Ledger, Step
 from skerry.storage.schema import Schema
 
+REWRITES = {"format_2_unusual_column": "predictions"}
+"""Migrations of published files: each names a table whose files are written again, with its present columns."""
 SQL_TYPES = {"number": "DOUBLE", "text": "VARCHAR", "boolean": "BOOLEAN", "time": "TIMESTAMPTZ"}
 
 
@@ -52,7 +57,7 @@ def upgrade(ledger: Ledger) -> None:
 def _wanted() -> set[str]:
     """The migrations' names, and one for the views as they now read, so that a change to them is applied too."""
     views = hashlib.sha256((sql.text("definitions") + sql.text("views")).encode())
-    return {*sql.queries("migrations"), f"views {views.hexdigest()}"}
+    return {*sql.queries("migrations"), *REWRITES, f"views {views.hexdigest()}"}
 
 
 def _applied(db: sql.Connection) -> set[str]:
@@ -70,7 +75,23 @@ def _migrate(step: Step) -> None:
     for name in sql.queries("migrations"):
         if name not in applied:
             sql.run(step.db, f"migrations.{name}")
+    if applied:
+        for name in REWRITES.keys() - applied:
+            _rewrite(step, REWRITES[name])
     sql.run(step.db, "store.set_migrations", names=sorted(_wanted()))
+
+
+def _rewrite(step: Step, table: str) -> None:
+    """A new column is empty in the old rows. A file that cannot be read stays as it is, and stops no upgrade."""
+    schema = tables.SCHEMAS[table]
+    for (path,) in sql.select(step.db, "store.files_of_table", table=table).fetchall():
+        published = step.layout.tables / path
+        try:
+            with pq.ParquetFile(published) as old:
+                parts = old.iter_batches(STREAMED_ROWS)
+                tables.write(step.staging(published), schema, (tables.completed(part, schema) for part in parts))
+        except (FileNotFoundError, pa.ArrowInvalid):
+            step.staging(published).unlink(missing_ok=True)
 
 
 def _define(step: Step) -> None:

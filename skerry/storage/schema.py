@@ -35,6 +35,11 @@ class Column(BaseModel, frozen=True):
     """Whether the first file's times had a zone. None, where that is not known, accepts both."""
 
     @property
+    def was_empty(self) -> bool:
+        """In the first file. It was then taken for numbers, with no unit seen."""
+        return self.kind == "number" and self.unit is None
+
+    @property
     def sources(self) -> tuple[str, ...]:
         return self.parts or (self.name,)
 

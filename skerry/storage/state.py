@@ -51,6 +51,7 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
     tracker: tuple[tuple[float, str | None, float], ...] = ()  # level, segment, offset
     cusums: Cusums = Cusums()
     answered_features: tuple[str, ...] = ()  # each has caused a retraining, and still differs
+    passed_bounds: tuple[str, ...] = ()  # the targets with labels outside the champion's bounds, at the last night
     retrain_due: str | None = None  # why, until it has been done
 
     def get_tracker(self) -> Tracker:

@@ -21,7 +21,7 @@ _PICP = "picp:double picp_low:double picp_high:double mpiw:double"
 _COLUMNS = {
     "intervals": f"{_KEY} piece:int lower:double upper:double probability:double {_BATCH}",
     "predictions": f"{_KEY} median:double hull_lower:double hull_upper:double width:double pieces:int "
-    f"novelty:double unusual:flag pooled:flag {_BATCH}",
+    f"novelty:double unusual:flag pooled:flag {_BATCH} unusual_column:name",
     "superseded": "record_id:text batch_id:int by_batch:int",
     "outcomes": f"{_KEY} actual:double covered:flag width:double missed_by:double median:double {_BATCH} "
     "judged_at:time seq:int",
@@ -53,6 +53,14 @@ def stamped(table: pa.Table, **values: object) -> pa.Table:
     for name, value in values.items():
         table = table.append_column(name, pa.repeat(value, len(table)))
     return table
+
+
+def completed(part: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    """With an empty column for each that it lacks."""
+    for column in schema:
+        if column.name not in part.schema.names:
+            part = part.append_column(column, pa.nulls(len(part), column.type))
+    return part
 
 
 def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

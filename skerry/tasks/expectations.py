@@ -15,6 +15,7 @@ from skerry.storage.schema import Schema, declared_bounds
 from skerry.storage.store import Store
 
 Rule = dict[str, Any]  # an expectation as Great Expectations writes it in JSON
+NOT_NULL = "expect_column_values_to_not_be_null"
 WATCHED_FEATURES = 50  # each costs Great Expectations some hundredths of a second, on every file
 _one_at_a_time = threading.Lock()  # a context used from several threads at once gives wrong counts
 
@@ -94,7 +95,7 @@ def _chunks() -> Any:
 
 def may_fail(rule: Rule, rows: pd.DataFrame) -> bool:
     """False where a glance shows that the rule holds. Great Expectations hashes every frame that it is given."""
-    return rule["type"] != "expect_column_values_to_not_be_null" or bool(rows[columns_of(rule)].isna().any(axis=None))
+    return rule["type"] != NOT_NULL or bool(rows[columns_of(rule)].isna().any(axis=None))
 
 
 def run(rows: pd.DataFrame, rules: list[Rule], *, list_rows: bool) -> Iterator[tuple[Check, list[int] | None]]:

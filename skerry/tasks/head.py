@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 
 from skerry.conformal.predictor import Predictor
-from skerry.density.network import Members
+from skerry.density.planning import Trained
 from skerry.estimator.model import Fitted, Params
 from skerry.tasks.plan import Planned
 
 
-def head(planned: Planned, groups: Sequence[Members]) -> Fitted:
+def head(planned: Planned, groups: Sequence[Trained]) -> Fitted:
     settings = planned.settings
-    predictor = Predictor.fit(planned.plan.assemble(groups), planned.sample, settings.objective)
+    density = planned.plan.assemble(groups, planned.sample.table)
+    predictor = Predictor.fit(density, planned.sample, settings.objective)
     params = Params(
         level=settings.level[0],
         preset=settings.preset,

@@ -71,8 +71,7 @@ def _columns(source: Source, schema: Schema, path: Path) -> tuple[dict[str, Colu
 
 def _readable(source: Source, column: Column) -> bool:
     """A feature that was empty in the first file was taken for numbers. If it is not, no row is at fault."""
-    was_empty = column.kind == "number" and column.unit is None
-    return not was_empty or source.infer([column.name])[0].kind == "number"
+    return not column.was_empty or source.infer([column.name])[0].kind == "number"
 
 
 def _unread(source: Source, schema: Schema, columns: dict[str, Column]) -> list[str]:

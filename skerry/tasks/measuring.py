@@ -54,9 +54,10 @@ def plain_interval(model: Model, calibration_rows: Rows, test: Rows, level: floa
     Filling the published sets' gaps would cover more than the level asks, and so flatter them.
     """
     predictor = model.predictor
-    answer = Interval(predictor, calibration_rows.table, compute)
+    answer = Interval(predictor, predictor.density.read(calibration_rows.table), compute)
     calibration = Calibration.of(answer, calibration_rows, predictor.tails, model.calibration.method)
-    return Interval(predictor, test.table, compute).sets(calibration.cuts([level], test.segments, len(test)))[0]
+    cuts = calibration.cuts([level], test.segments, len(test))
+    return Interval(predictor, predictor.density.read(test.table), compute).sets(cuts)[0]
 
 
 def _sample(labels: Floats) -> Ints:
@@ -131,7 +132,7 @@ def _examples(model: Model, test: Rows, sets: Sets, plain: tuple[Floats, Floats]
     if are_ordered(sets.targets):
         return [[Drawn.of(sets, test.y, spaced(k, 4, width.mean(1)), j) for j in range(count)] for k in range(4)]
     lower, upper = plain or sets.hull()
-    relative, examples = width / (upper - lower + sets.whole + 1e-300), []
+    relative, examples = width / (upper - lower + sets.spacing + 1e-300), []
     for k in range(6):
         j, each = k * min(count, 6) // 6, 6 // count if count <= 3 else 6
         row = spaced(k % each, each, relative[:, j].round(2), width[:, j])
@@ -142,10 +143,12 @@ def _examples(model: Model, test: Rows, sets: Sets, plain: tuple[Floats, Floats]
 
 def _density(model: Model, row: pd.DataFrame, j: int, one: Drawn) -> tuple[list[float], list[float]]:
     """Averaged over bins, which are the whole numbers where those are few."""
-    target = model.targets.each[j]
+    least, most = model.targets.limits()[:, j]
     shown = [one.pieces[0][0], one.pieces[-1][1], *(one.plain or ()), *([] if one.actual is None else [one.actual])]
-    margin = 0.25 * np.ptp(shown) + one.whole or target.scale
-    low, high = max(min(shown) - margin, target.lower), min(max(shown) + margin, target.upper)
+    margin = 0.25 * np.ptp(shown) + one.whole or 0.1 * abs(shown[0]) or 1
+    low, high = max(min(shown) - margin, least), min(max(shown) + margin, most)
+    if low == high:  # a constant
+        low, high = low - margin, high + margin
     few = one.whole and high - low < 60
     edges = np.arange(round(low) - 0.5, round(high) + 1) if few else np.linspace(low, high, 241)
     within = edges[:-1, None] + np.diff(edges)[:, None] * np.linspace(0.01, 0.99, 50 if few else 4)

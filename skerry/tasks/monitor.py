@@ -8,7 +8,6 @@ import numpy as np
 
 from skerry.conformal.calibration import Calibration
 from skerry.conformal.metrics import Coverage
-from skerry.conformal.pieces import SLACK
 from skerry.estimator.model import Model
 from skerry.frames import category
 from skerry.monitoring.alarms import tolerated
@@ -44,6 +43,7 @@ def monitor(store: Store, now: datetime) -> Watch:
                 _track(store, step, model.calibration)
             signals += _coverage_signal(store, step, champion, model)
             live = _live_coverage(store, step, champion)
+        signals += _bound_signals(store, step, champion, model)
         signals += _feature_signals(store, step, champion, model)
         decision = _decided(store, step, champion, signals)
         stamp = {"checked_at": now, "model_version": champion.model_version, "seq": step.seq}
@@ -78,9 +78,9 @@ def _coverage_signal(store: Store, step: Step, champion: Version, model: Model) 
     """Tracking hides decay, so the alarm counts the misses that the champion's untracked threshold would have had."""
     level, calibration = store.settings.level[0], model.calibration
     rows = store.labelled.first_judged(step, unseen_at=champion.seq)
-    thresholds = calibration.thresholds(level)[calibration.segment_of(rows.segments, len(rows))]
-    depths = model.depths(rows, compute_for(store.settings))
-    found = joint_misses(tally(depths > thresholds + SLACK, ~np.isnan(depths)), calibration, level)
+    (sets,) = model.sets(rows.table, [level], compute_for(store.settings), segments=rows.segments)
+    known = ~np.isnan(rows.y)
+    found = joint_misses(tally(known & ~sets.contains(rows.y), known), calibration, level)
     if found is None:
         return []
     counted = champion.n_calibration if calibration.entities is None else len(np.unique(calibration.entities))
@@ -88,6 +88,14 @@ def _coverage_signal(store: Store, step: Step, champion: Version, model: Model) 
     step.state.cusums = step.state.cusums.after(misses, trials, tolerated(level, counted))
     statistic = step.state.cusums.statistic
     return [Signal("coverage", statistic, 1.0, statistic >= 1)]
+
+
+def _bound_signals(store: Store, step: Step, champion: Version, model: Model) -> list[Signal]:
+    """No threshold can reach a label beyond a bound, such as a first negative one. Only retraining lifts it."""
+    passed = store.labelled.beyond(model.targets.limits(), since=champion.seq)
+    counts = dict.fromkeys(step.state.passed_bounds, 0) | passed  # one last check clears an alarm
+    step.state.passed_bounds = tuple(passed)
+    return [Signal(f"bound:{name}", count, 1, count >= 1) for name, count in counts.items()]
 
 
 def _feature_signals(store: Store, step: Step, champion: Version, model: Model) -> list[Signal]:

@@ -8,9 +8,9 @@ from safetensors.torch import load_file, save_file
 
 from skerry.conformal.predictor import Sample
 from skerry.conformal.rows import Rows
-from skerry.density import ensemble
-from skerry.density.ensemble import Group, Plan
-from skerry.density.training import Examples
+from skerry.density import planning
+from skerry.density.examples import Lessons
+from skerry.density.planning import Group, Plan
 from skerry.estimator.model import Origin
 from skerry.monitoring.drift import Profile
 from skerry.settings import Settings
@@ -33,27 +33,34 @@ class Planned:
     sample: Sample
     origin: Origin
     settings: Settings
-    examples_file: Path
+    lessons_file: Path
 
-    def examples(self) -> Examples:
+    def lessons(self) -> Lessons:
         """The file is mapped, so groups on one machine share its memory."""
-        return Examples.from_tensors(**load_file(self.examples_file))
+        return Lessons.from_tensors(load_file(self.lessons_file))
 
 
 def plan(store: Store, roles: Roles) -> Planned:
     settings, names = store.settings, store.schema.target_names
     rows = store.labelled.rows("train", roles.as_of)
     log.info("Training on %s rows", f"{len(rows):,}")
-    bounds = declared_bounds(store.schema, settings)
-    made, examples = ensemble.prepare(
-        rows.table, rows.y, names, clusters=rows.clusters, bounds=bounds, preset=settings.preset, seed=settings.seed
-    )
-    examples_file = store.new_scratch() / "examples.safetensors"
-    save_file(examples.tensors(), examples_file)
+    compute = compute_for(settings)
     with bar("Trying settings"):
-        groups = ensemble.choose_groups(made, examples, compute_for(settings))
+        made, lessons = planning.prepare(
+            rows.table,
+            rows.y,
+            names,
+            clusters=rows.clusters,
+            bounds=declared_bounds(store.schema, settings),
+            preset=settings.preset,
+            seed=settings.seed,
+            compute=compute,
+        )
+        groups = planning.choose_groups(made, lessons, compute)
+    lessons_file = store.new_scratch() / "lessons.safetensors"
+    save_file(lessons.tensors(), lessons_file)
     sample = Sample.draw(rows.table, len(names), settings.seed)
-    return Planned(made, tuple(groups), sample, _origin(made, rows), settings, examples_file)
+    return Planned(made, tuple(groups), sample, _origin(made, rows), settings, lessons_file)
 
 
 def _origin(made: Plan, rows: Rows) -> Origin:

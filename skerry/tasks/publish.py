@@ -1,7 +1,8 @@
 """Publishes scored shards as one batch."""
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from skerry.monitoring.tracking import Tracker
 from skerry.storage.store import Store
@@ -15,6 +16,7 @@ class Scored:
     model_version: int
     records: int
     unusual: int
+    causes: Counter[str] = field(default_factory=Counter)  # how many records each column makes unusual
 
 
 def publish(store: Store, batch: Batch, answered: Sequence[Answered]) -> Scored:
@@ -32,7 +34,8 @@ def publish(store: Store, batch: Batch, answered: Sequence[Answered]) -> Scored:
             threshold=_threshold(batch, batch.tracker),
             untracked=_threshold(batch, None),
         )
-    return Scored(batch.batch_id, batch.model_version, batch.records, unusual)
+    causes = sum((one.causes for one in answered), Counter[str]())
+    return Scored(batch.batch_id, batch.model_version, batch.records, unusual, causes)
 
 
 def _threshold(batch: Batch, tracker: Tracker | None) -> float:

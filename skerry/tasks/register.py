@@ -16,6 +16,7 @@ class Registered:
     version: Version
     evaluation: Evaluation
     copies: int  # labelled records that took no role
+    left_out: dict[str, str]  # columns that the model does not use, each with the reason
 
 
 def register(
@@ -55,7 +56,7 @@ def register(
         if evaluation.evidence:
             evaluation.evidence.save(folder)
         store.outcomes.publish_coverage(step, version.model_version, "test", evaluation.coverage)
-    return Registered(version, evaluation, store.labelled.copies())
+    return Registered(version, evaluation, store.labelled.copies(), dict(model.ensemble.encoder.left_out))
 
 
 def _status(ruling: Ruling, champion: Version | None) -> str:

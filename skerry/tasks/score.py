@@ -1,5 +1,6 @@
 """Scores one shard of a batch. Running it again does no harm."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -20,11 +21,13 @@ from skerry.tasks.select import Batch
 class Answered:
     shard: Shard
     unusual: int
+    causes: Counter[str]  # of those, by column
 
 
 def score(batch: Batch, shard: Shard) -> Answered:
     compute = compute_for(batch.settings, mapped=True)
     unusual = 0
+    causes: Counter[str] = Counter()
     with shard.answering() as writers:
         for rows in shard.chunks():
             stop_if_abandoned()
@@ -38,8 +41,9 @@ def score(batch: Batch, shard: Shard) -> Answered:
             )
             _write(writers, batch, by_level, rows["record_id"], compute)
             unusual += int(by_level[0].unusual.sum())
+            causes += by_level[0].causes()
             advance(len(rows))
-    return Answered(shard, unusual)
+    return Answered(shard, unusual, causes)
 
 
 def _write(
@@ -78,8 +82,10 @@ def _predictions(sets: Sets, ids: pa.ChunkedArray) -> pa.Table:
         "pieces": sets.pieces,
     }
     of_rows = {"novelty": sets.novelty, "unusual": sets.unusual, "pooled": sets.pooled}
+    cause = pa.array(np.asarray(sets.cause)[row], mask=~sets.unusual[row])
     return pa.table(
-        {"record_id": ids.take(row), "target": pa.DictionaryArray.from_arrays(target, sets.targets)}
+        {"unusual_column": pa.DictionaryArray.from_arrays(cause, pa.array(sets.columns, pa.string()))}
+        | {"record_id": ids.take(row), "target": pa.DictionaryArray.from_arrays(target, sets.targets)}
         | {name: np.asarray(values).ravel() for name, values in of_sets.items()}
         | {name: values[row] for name, values in of_rows.items()}
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from skerry.conformal.calibration import check_calibration_rows
 from skerry.conformal.ranks import needed_for
-from skerry.density.ensemble import MIN_ROWS, check_training_rows
+from skerry.density.planning import MIN_ROWS, check_training_rows
 from skerry.errors import Refusal
 from skerry.storage.ledger import Step
 from skerry.storage.state import CALIBRATION_FROM, TEST_FROM, Split

@@ -12,7 +12,7 @@ from skerry.storage.staging import Staged
 from skerry.storage.store import Store
 from skerry.storage.tables import REJECTS
 from skerry.tasks import expectations
-from skerry.tasks.expectations import Check, Rule, columns_of, is_critical
+from skerry.tasks.expectations import NOT_NULL, Check, Rule, columns_of, is_critical
 
 SAMPLE = 20_000
 """Warnings describe a file, so they are checked on its first rows. Critical expectations see every row."""
@@ -38,6 +38,7 @@ def validate(store: Store, staged: Staged) -> Validated:
 
     warnings = [rule for rule in rules if not is_critical(rule)]
     checks = [check for check, _ in expectations.run(first.head(SAMPLE), warnings, list_rows=False)]
+    checks += _emptied(store, first, checks)
     rejects = [staged.unreadable()]
     for check, broken in _critical(store, staged, aliases, list(filter(is_critical, rules))):
         checks.append(check)
@@ -47,6 +48,17 @@ def validate(store: Store, staged: Staged) -> Validated:
     _check_share(store, staged, refused)
     new_suite = expectations.as_json(suite) if is_new and staged.has_records and len(first) else None
     return Validated(staged, _summed(checks), len(refused), repeats, new_suite)
+
+
+def _emptied(store: Store, rows: pd.DataFrame, checks: list[Check]) -> list[Check]:
+    """A failed check for each feature that is empty here and was not when the workspace began.
+
+    The suite watches only some features, and most of its rules pass on a column with nothing in it.
+    """
+    noted = {check.column_name for check in checks if check.expectation == NOT_NULL and not check.success}
+    names = [one.name for one in store.schema.features if not one.was_empty and one.name in rows.columns]
+    empty = [name for name in names if name not in noted and rows[name].isna().all()]
+    return [Check(NOT_NULL, name, "warning", False, len(rows)) for name in empty if len(rows) > FEW_BROKEN]
 
 
 def _critical(

@@ -43,7 +43,7 @@ def extended(keys: Keys, columns: Iterable[Cells | Keys]) -> Keys:
 
 
 def _hashed_column(column: pd.Series) -> Keys:
-    kind = kind_of(column)
+    kind = kind_of(column, str(column.name))
     if kind != "text":
         return _hashed_numbers(as_numbers(column, str(column.name), kind))
     codes, names = factorize(column)

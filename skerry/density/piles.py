@@ -1,0 +1,58 @@
+"""Values that many labels share exactly, such as zero or a cap."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from skerry.arrays import Floats, Ints
+
+FEWEST_LABELS = 5  # fewer tie by chance, once values are rounded
+END_SHARE = 0.01  # makes a pile of the least or the greatest value, or of zero,
+INNER_SHARE = 0.05  # and this of any other: below it lie round prices, which would clutter every set
+ZERO_COUNTS = 0.2  # of counts: zero is then a piece of its own, whether or not it stands out
+STANDS_OUT = 3  # times as many labels as the neighbouring values have
+MOST_PILES = 10  # as with grades, more pieces than this cannot be read
+
+
+@dataclass(frozen=True)
+class Tally:
+    """A target's distinct values, and how many labels each has."""
+
+    values: Floats
+    counts: Ints
+    whole: bool
+
+    @classmethod
+    def of(cls, y: Floats, whole: bool) -> Self:
+        values, counts = np.unique(y, return_counts=True)
+        return cls(values, counts, whole)
+
+    def piles(self) -> tuple[float, ...]:
+        share = self.counts / self.counts.sum()
+        is_end = (self.values == 0) | np.isin(self.values, self.values[[0, -1]])
+        piled = (share >= np.where(is_end, END_SHARE, INNER_SHARE)) & self._enough()
+        # Among measurements, a value with a large share is a pile even beside other such values.
+        piled &= (self.counts > STANDS_OUT * self._neighbours()) | ((share >= INNER_SHARE) & (not self.whole))
+        piled[0] |= self.whole and self.values[0] == 0 and share[0] >= ZERO_COUNTS
+        largest = np.argsort(-self.counts * piled, kind="stable")[: min(MOST_PILES, piled.sum())]
+        return tuple(np.sort(self.values[largest]).tolist())
+
+    def caps(self) -> tuple[float, float]:
+        """The least and the greatest value where labels stop abruptly, and otherwise −inf and inf.
+
+        A tail thins out. At a cap, the last value is common, and has at least half the labels of the one before.
+        """
+        common = (self.counts >= END_SHARE * self.counts.sum()) & self._enough()
+        capped = common & (2 * self.counts >= self._neighbours())
+        return float(self.values[0]) if capped[0] else -np.inf, float(self.values[-1]) if capped[-1] else np.inf
+
+    def _enough(self) -> np.ndarray:
+        return np.asarray(self.counts >= min(FEWEST_LABELS, self.counts.sum()))
+
+    def _neighbours(self) -> Floats:
+        """How many labels the commoner of each value's two neighbours has."""
+        adjacent = np.diff(self.values) == 1 if self.whole else 1
+        below = np.append(0, self.counts[:-1] * adjacent)
+        above = np.append(self.counts[1:] * adjacent, 0)
+        return np.asarray(np.maximum(below, above), float)

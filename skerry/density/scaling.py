@@ -1,0 +1,97 @@
+"""Fits the targets' change of units: a bend for skewed labels, a trend, and then a centre and a scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import torch
+
+from skerry.arrays import Floats
+from skerry.density.encoding import Inputs
+from skerry.density.examples import Labels
+from skerry.density.features import Feature
+from skerry.density.network import Members
+from skerry.density.reading import Reading
+from skerry.density.targets import Target, Targets
+from skerry.density.training import WORST_LOSS, log_likelihood
+from skerry.density.trend import Trend
+from skerry.density.units import Units
+
+LEAST_RATIO = 1.5  # between large and small labels; below it a logarithm is as good as straight
+SKEWED = 3  # how much longer the upper tail is than the lower; five Gaussians fit less than this as it is
+WIDE_RATIO = 20  # between large and small labels: noise in proportion to size then strains the networks' precision
+CLEAR_GAIN = 0.05  # nats: what two short trials of one setting differ by, and a bend has a long tail to pay for
+DEEP = 0.25  # of a small label: a bend here is a logarithm for all that are not next to zero
+
+
+@dataclass(frozen=True)
+class Scaling:
+    targets: Targets
+    trend: Trend | None
+
+    @classmethod
+    def fit(cls, targets: Targets, bends: Floats, features: Sequence[Feature], reading: Reading, u: Floats) -> Self:
+        """For (n, T) counts, with these (T,) bends."""
+        each = [replace(target, bend=float(bend)) for target, bend in zip(targets.each, bends, strict=True)]
+        bent = np.column_stack([_bent(target, u[:, j]) for j, target in enumerate(each)])
+        graded = np.array([bool(target.grades) for target in each])  # grades stay within their scale
+        trend = Trend.fit(features, reading, np.where(graded, np.nan, bent))
+        location = trend.location(reading) if trend else np.zeros((len(each), 1))
+        return cls(Targets(tuple(one.standardised(bent[:, j], location[j]) for j, one in enumerate(each))), trend)
+
+    def labels(self, reading: Reading, u: Floats) -> Labels:
+        return Labels.of(u, self.targets, self._units(reading))
+
+    @torch.no_grad()
+    def losses(self, member: Members, x: Inputs, reading: Reading, u: Floats) -> Floats:
+        """(T, n): a member's negative log-likelihoods in the targets' counts, which compare across bends."""
+        units = self._units(reading)
+        counts = torch.from_numpy(np.ascontiguousarray(u.T))
+        ordinary = ~counts.isnan() & ~(counts == units.piles).any(0)
+        likelihood = log_likelihood(*member(x), self.labels(reading, u))[0].clamp(min=-WORST_LOSS)
+        log_slope = units.slope(units.standard(counts)).log().where(ordinary, 0)
+        losses = (log_slope - likelihood).numpy()
+        if self.trend:
+            losses += self.trend.forecast_loss()[:, None]
+        return np.asarray(losses)
+
+    def _units(self, reading: Reading) -> Units:
+        units = Units.of(self.targets, torch.device("cpu"))
+        return units.shifted(torch.from_numpy(self.trend.location(reading))) if self.trend else units
+
+
+def bends_to_try(targets: Targets, u: Floats, *, has_time: bool) -> Floats:
+    """(candidates, T): none, one that tames only the large labels, and a logarithm.
+
+    They are for targets with a long tail, labels of very different sizes, or room for compound growth.
+    """
+    bends = np.zeros((3, len(targets)))
+    for j, target in enumerate(targets.each):
+        sizes = np.abs(_bent(target, u[:, j]))
+        sizes = sizes[sizes > 0]
+        if len(sizes) and not target.grades:
+            least, small, middle, large = np.quantile(sizes, [0.01, 0.2, 0.5, 0.99])
+            is_skewed = large - middle > SKEWED * (middle - least)
+            if large > LEAST_RATIO * least and (is_skewed or large > WIDE_RATIO * small or has_time):
+                bends[1:, j] = middle, max(DEEP * least, float(target.whole))
+    return bends if bends.any() else bends[:1]
+
+
+def best_bends(candidates: Floats, losses: Floats) -> Floats:
+    """From each candidate's (T, rows) losses. A stronger bend has to beat a milder one clearly."""
+    targets = np.arange(candidates.shape[1])
+    best = np.zeros(len(targets), int)
+    for other in range(1, len(candidates)):
+        gains = losses[best, targets] - losses[other]
+        rows = max(gains.shape[1], 1)
+        gain = gains.sum(1) / rows
+        standard_error = np.sqrt(((gains - gain[:, None]) ** 2).sum(1)) / rows
+        best[gain > CLEAR_GAIN + standard_error] = other
+    return candidates[best, targets]
+
+
+def _bent(target: Target, u: Floats) -> Floats:
+    """With NaN at the piles, which the Gaussians never see."""
+    u = np.where(np.isin(u, target.piles), np.nan, u)
+    return np.arcsinh(u / target.bend) if target.bend else u
