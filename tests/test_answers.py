@@ -13,6 +13,8 @@ from skerry.density.targets import Target
 N, FIT = 6000, 3000  # rows in all, and those to fit on
 GAUSSIAN = 3.29  # the width of a unit Gaussian's 90% interval
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def rng():
@@ -197,6 +199,32 @@ def test_a_trend_is_carried_on_and_a_far_date_is_marked(make, best, rng, tmp_pat
     assert far.unusual_column.tolist() == ["day"] and np.isfinite(far.upper).all()
 
 
+DATES = pd.DataFrame({"day": pd.date_range("2021-01-01", periods=910)})
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda day, rng: np.round(10 + day / 40 + 0.3 * rng.normal(size=len(day))),
+        lambda day, rng: np.round(6 + day / 100 + 0.3 * rng.normal(size=len(day))) / 2,
+        lambda day, rng: np.cumsum(rng.poisson(5, len(day))),
+    ],
+    ids=["whole numbers", "a few half steps", "a running total"],
+)
+@pytest.mark.parametrize("seed", [2, 102])
+def test_a_rising_series_of_counted_values_passes_its_last_one(make, seed):
+    y = make(np.arange(len(DATES)), np.random.default_rng(seed))
+    sets = fit(DATES, y, 730).predict_sets(DATES[730:])
+    assert sets.contains(y[730:]).mean() > 0.75 and sets.upper[-1] > y[:730].max()
+    assert np.add.reduceat(sets.probability, sets.starts).min() > 0.5
+
+
+def test_a_trend_that_runs_through_a_bound_is_marked(rng):
+    y = 20 + np.arange(len(DATES)) / 10 + rng.normal(size=len(DATES))
+    sets = fit(DATES, y, 730, bounds=(0, 100)).predict_sets(DATES[730:])
+    assert not sets.unusual[:50].any() and set(sets.unusual_column[-50:]) == {"day"}
+
+
 def test_a_level_that_wanders_widens_with_distance_as_it_should():
     days, covered, radii = np.arange(-1095.0, 91), [], []
     for seed in range(60):
@@ -204,8 +232,10 @@ def test_a_level_that_wanders_widens_with_distance_as_it_should():
         level = np.cumsum(rng.normal(0, 0.7, len(days)))
         course = Course.fit(days[:1096], (level + rng.normal(0, 2, len(days)))[:1096])
         radii.append(1.645 * np.sqrt(course.variance(days[1110:])))
-        covered.append(np.abs(level[1110:] - course.location(days[1110:])) < radii[-1])
-    assert 0.8 < np.mean(covered) < 0.96 and np.mean(radii, axis=0)[-1] > 1.3 * np.mean(radii, axis=0)[0]
+        # Without a slope it is the networks that carry on the latest level.
+        expected = course.location(days[1110:]) if course.slope else level[1066:1096].mean()
+        covered.append(np.abs(level[1110:] - expected) < radii[-1])
+    assert 0.85 < np.mean(covered) < 0.99 and np.mean(radii, axis=0)[-1] > 1.3 * np.mean(radii, axis=0)[0]
 
 
 def test_probabilities_come_true_where_the_density_is_too_timid_or_too_bold(X, rng):

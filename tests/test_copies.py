@@ -68,6 +68,15 @@ def mostly_zero(rng, mean):
     return rng.gamma(4, mean) * (rng.random(len(mean)) < 0.3)
 
 
+def sales(seed, products=50, n=3000):
+    """From a price list, with a discount now and then, and a few products that sell most."""
+    rng = np.random.default_rng(seed)
+    popularity = 1 / np.arange(1, products + 1)
+    product = rng.choice(products, n, p=popularity / popularity.sum())
+    price = rng.lognormal(3, 1, products)[product] * rng.choice([1, 0.8], n, p=[0.9, 0.1])
+    return pd.DataFrame({"product": product, "store": rng.integers(4, size=n), "y": price.round(2)})
+
+
 def as_rows(table):
     return Rows(table[["y"]].to_numpy(float), table.drop(columns="y"))
 
@@ -89,6 +98,9 @@ SEPARATE = {
     "mostly zero": lambda seed: categories(mostly_zero, seed=seed),
     "closed shops": lambda seed: categories(continuous, seed=seed).eval("y = y * (c0 > 0)"),
     "a price list": lambda seed: categories(lambda _, m: m, levels=(5, 5, 5), seed=seed),
+    "discounts": sales,
+    "discounts, many products": lambda seed: sales(seed, 300, 2000),
+    "discounts, an order number": lambda seed: sales(seed).assign(order=range(3000)),
     "shops' traits": lambda seed: categories(mostly_zero, levels=(500,), seed=seed).eval("a = sin(c0)\nb = cos(c0)"),
     "an id": lambda seed: categories(counts, seed=seed).assign(id=range(3000)),
     "a measurement": lambda seed: categories(counts, seed=seed).assign(x=measured(3000)["f0"]),

@@ -5,6 +5,7 @@ worth carrying on, and how fast its error grows.
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Self
 
 import numpy as np
@@ -13,11 +14,14 @@ from scipy.optimize import nnls
 
 from skerry.arrays import Floats
 
+Rule = tuple[int, float]
+
 SPELLS = (8, 48)  # the fewest that leave something to forecast, and enough to follow the months of four years
 ROWS_A_SPELL = 4
-RULES = ((0, 1.0), (1, 1.0), (0, 0.08), (0, 0.0), (1, 0.33), (2, 1.0), (1, 0.1), (2, 0.5))
+LEVEL_RULES = ((0, 1.0), (0, 0.08), (0, 0.0))
+SLOPE_RULES = ((1, 1.0), (1, 0.33), (2, 1.0), (1, 0.1), (2, 0.5))
 """A polynomial's degree, and the share of the past that it is fitted on. The most cautious come first."""
-CLEAR_GAIN = 0.75  # a bolder rule takes over if it leaves at most this share of the squared error
+CLEAR_GAIN = 0.7  # a bolder rule takes over if it leaves at most this share of the squared error
 CAUTION = 2  # on the variance, which is estimated from few spells, by the rule that did best on them
 REACH = 1 / 3  # of the history: how far ahead rules are tried, and so how far a curve is followed
 
@@ -48,8 +52,12 @@ class Course:
         noise = float(np.var(level - np.interp(days, middles, means)) * np.mean(1 / sizes))  # of a spell's mean
 
         rule, ahead, errors = _best_rule(middles, means)
+        lag = float(-middles[-1])
+        growth = _growth(ahead, errors, noise, np.ptp(days))
+        if rule in LEVEL_RULES:  # the networks follow a level better, as they see what other features do to it
+            return cls(days=(float(days.min()),), lag=lag, growth=growth)
         forecast = _fitted(rule, middles, means)
-        line = _fitted((min(rule[0], 1), 1.0), middles, means)
+        line = _fitted((1, 1.0), middles, means)
         departures = means - line(middles)
         real = max(0.0, 1 - 2 * noise / (departures.var() or 1))  # the share of them that is clearly not noise
         levels = line(middles) + real * departures
@@ -61,8 +69,8 @@ class Course:
             slope_before=float(line.deriv()(0)),
             slope=float(forecast.deriv()(0)),
             curve=float(forecast.deriv(2)(0) / 2),
-            lag=float(-middles[-1]),
-            growth=_growth(ahead, errors, noise, np.ptp(days)),
+            lag=lag,
+            growth=growth,
         )
 
     def location(self, days: Floats) -> Floats:
@@ -78,24 +86,24 @@ class Course:
         return np.asarray(onset * Polynomial(self.growth)(beyond + self.lag))
 
 
-def _fitted(rule: tuple[int, float], middles: Floats, means: Floats) -> Polynomial:
+def _fitted(rule: Rule, middles: Floats, means: Floats) -> Polynomial:
     degree, memory = rule
     last = slice(-max(2 * degree + 1, round(memory * len(means))), None)
     scale = np.ptp(middles)
     return Polynomial(np.polyfit(middles[last] / scale, means[last], degree)[::-1] / scale ** np.arange(degree + 1))
 
 
-def _best_rule(middles: Floats, means: Floats) -> tuple[tuple[int, float], Floats, Floats]:
+def _best_rule(middles: Floats, means: Floats) -> tuple[Rule, Floats, Floats]:
     """The rule, and for each of its trial forecasts the days ahead and the squared error."""
-    tried = {rule: _backtest(rule, middles, means) for rule in RULES}
-    best = RULES[0]
-    for rule in RULES[1:]:
-        if tried[rule][1].mean() < CLEAR_GAIN * tried[best][1].mean():
-            best = rule
+    tried = {rule: _backtest(rule, middles, means) for rule in (*LEVEL_RULES, *SLOPE_RULES)}
+    error = {rule: errors.mean() for rule, (_, errors) in tried.items()}
+    best = reduce(lambda best, rule: rule if error[rule] < CLEAR_GAIN * error[best] else best, tried)
+    if best in SLOPE_RULES and error[best] > CLEAR_GAIN * min(error[rule] for rule in LEVEL_RULES):
+        best = min(LEVEL_RULES, key=lambda rule: error[rule])
     return best, *tried[best]
 
 
-def _backtest(rule: tuple[int, float], middles: Floats, means: Floats) -> tuple[Floats, Floats]:
+def _backtest(rule: Rule, middles: Floats, means: Floats) -> tuple[Floats, Floats]:
     """From each spell of the second half, which is the more like what comes next."""
     count = len(means)
     ahead, errors = [], []

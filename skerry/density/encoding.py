@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from skerry.arrays import Floats
+from skerry.arrays import Bools, Floats
 from skerry.density.features import Feature
 from skerry.density.mixture import take
 from skerry.density.reading import Reading
@@ -54,6 +54,12 @@ class Novelty:
     overall: Floats
     cause: Any  # the feature that a row is furthest out in
     in_numbers: Floats  # leaving out times and lost cells, which widen sets in ways of their own
+
+    def mark(self, rows: Bools, feature: int) -> None:
+        """Make these rows unusual on a feature's account, if they are not already."""
+        rows = rows & (self.overall < LOST_NOVELTY)
+        self.overall[rows] = LOST_NOVELTY
+        self.cause[rows] = feature
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from scipy.special import stdtrit
 
-from skerry.arrays import Floats
+from skerry.arrays import Bools, Floats
 from skerry.density.encoding import LOST_NOVELTY, Encoder, Inputs
 from skerry.density.interface import Prediction
 from skerry.density.network import Members, Output
@@ -53,6 +53,10 @@ class Ensemble:
         units = Units.of(self.targets, device)
         inputs = self.encoder(reading).to(device)
         novelty = self.encoder.novelty(reading)
+        location = tensor(self.trend.location(reading), torch.float64) if self.trend else None
+        if self.trend and location is not None:
+            stranded = _past_a_bound(units.shifted(location)) & (reading.values[self.trend.time] > self.trend.high)
+            novelty.mark(stranded, self.trend.time)
         overall, cause = tensor(novelty.overall), tensor(novelty.cause, torch.int32)
         # Members can agree outside the training range by accident, so Gaussians widen there.
         beyond = novelty.in_numbers
@@ -60,7 +64,6 @@ class Ensemble:
             beyond = np.maximum(beyond, LOST_NOVELTY * _any_lost(reading))
         widening = tensor(1 + 2 * beyond.clip(max=MOST_NOVELTY))
         added = self._added_variance(reading)
-        location = tensor(self.trend.location(reading), torch.float64) if self.trend else None
 
         for start in range(0, max(len(inputs), 1), chunk):
             rows = slice(start, start + chunk)
@@ -109,6 +112,12 @@ def _averaged(members: Members, twins: Members | None, x: Inputs, widening: torc
         if whole is not None and part is not None:
             whole.unflatten(1, (-1, len(x)))[..., lost] = part.unflatten(1, (-1, len(lost)))
     return mixture, piles
+
+
+def _past_a_bound(units: Units) -> Bools:
+    """The rows whose trend has run through a bound, by more than the labels' spread. Their sets can only hug it."""
+    past = (units.standard(units.lower) > 1) | (units.standard(units.upper) < -1)
+    return np.asarray(past.any(0).cpu().numpy())
 
 
 def _any_lost(reading: Reading) -> Floats:

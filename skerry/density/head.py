@@ -11,6 +11,7 @@ from skerry.density.mixture import LOG_ROOT_2PI, Mixture
 HIDDEN = 12  # with these and its updates, the head comes within 3% of the exact level sets
 FEATURES = 5
 UPDATES = 250
+BLURRED = 1 / 8  # of the slots that it trains on: enough to learn from, and too few to cost the others
 SLIVER_MASS = 0.01  # a piece opens once it holds this much,
 SLIVER_WIDTH = 0.04  # or spans this share of its row's spread, which lets faint modes in at high levels
 
@@ -152,6 +153,7 @@ def fit_head(mixture: Mixture, adaptivity: float, generator: torch.Generator) ->
     adam = Adam(head.weights, memory=0.95)
     for update in range(UPDATES):
         slots = mixture[torch.randint(mixture.mean.shape[1], (128,), generator=generator)]
+        slots = _some_blurred(slots, generator)
         shape, spread = head(slots, slots.mean)
         # A Gaussian's set holds half of it at a depth of 0.2, and 99.99% at 7.5.
         depth = 0.2 + 7.3 * torch.rand(128, generator=generator, dtype=torch.float32) ** 2
@@ -159,3 +161,14 @@ def fit_head(mixture: Mixture, adaptivity: float, generator: torch.Generator) ->
         width, mass = width_and_mass(slots, *shape.intervals(depth + (1 - adaptivity) * spread, softness=0.02))
         adam.update((width / spread.exp() - mass * depth.exp()).mean(), 0.02 * (1 - update / UPDATES))
     return Head(head.weights.detach(), adaptivity)
+
+
+def _some_blurred(slots: Mixture, generator: torch.Generator) -> Mixture:
+    """A row beyond the history, or of a new category, is blurred until its components merge.
+
+    No training row looks like that, and a head that has never seen one may give it an empty set.
+    """
+    chosen, size = torch.rand(2, slots.mean.shape[1], generator=generator, dtype=torch.float32)
+    own = log_spread(slots.log_weight.exp(), slots.density(slots.mean))
+    log_sigma = own + 5 * size - 2  # from half of a Gaussian row's own σ to 80 times it
+    return slots.blurred((chosen < BLURRED) * (2 * log_sigma).exp())

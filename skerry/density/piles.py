@@ -12,6 +12,7 @@ END_SHARE = 0.01  # makes a pile of the least or the greatest value, or of zero,
 INNER_SHARE = 0.05  # and this of any other: below it lie round prices, which would clutter every set
 ZERO_COUNTS = 0.2  # of counts: zero is then a piece of its own, whether or not it stands out
 STANDS_OUT = 3  # times as many labels as the neighbouring values have
+SIGMAS = 3  # by which a cap's count passes its neighbour's, as chance does once in a thousand
 MOST_PILES = 10  # as with grades, more pieces than this cannot be read
 
 
@@ -28,23 +29,26 @@ class Tally:
         values, counts = np.unique(y, return_counts=True)
         return cls(values, counts, whole)
 
-    def piles(self) -> tuple[float, ...]:
+    def piles(self, *, moves: bool = False) -> tuple[float, ...]:
+        """Counts that move with time leave zero behind, so there it has to stand out like any other value."""
         share = self.counts / self.counts.sum()
         is_end = (self.values == 0) | np.isin(self.values, self.values[[0, -1]])
         piled = (share >= np.where(is_end, END_SHARE, INNER_SHARE)) & self._enough()
         # Among measurements, a value with a large share is a pile even beside other such values.
         piled &= (self.counts > STANDS_OUT * self._neighbours()) | ((share >= INNER_SHARE) & (not self.whole))
-        piled[0] |= self.whole and self.values[0] == 0 and share[0] >= ZERO_COUNTS
+        piled[0] |= self.whole and self.values[0] == 0 and share[0] >= ZERO_COUNTS and not moves
         largest = np.argsort(-self.counts * piled, kind="stable")[: min(MOST_PILES, piled.sum())]
         return tuple(np.sort(self.values[largest]).tolist())
 
     def caps(self) -> tuple[float, float]:
-        """The least and the greatest value where labels stop abruptly, and otherwise −inf and inf.
+        """The least and the greatest value where labels pile up there, and otherwise −inf and inf.
 
-        A tail thins out. At a cap, the last value is common, and has at least half the labels of the one before.
+        A value that is merely as common as the one before is no cap: so is the latest of a rising series.
         """
-        common = (self.counts >= END_SHARE * self.counts.sum()) & self._enough()
-        capped = common & (2 * self.counts >= self._neighbours())
+        neighbours = self._neighbours()
+        beyond_chance = self.counts - neighbours > SIGMAS * np.sqrt(self.counts + neighbours)
+        stands_out = beyond_chance if self.whole else beyond_chance | np.isin(self.values, self.piles())
+        capped = stands_out & (self.counts >= END_SHARE * self.counts.sum())
         return float(self.values[0]) if capped[0] else -np.inf, float(self.values[-1]) if capped[-1] else np.inf
 
     def _enough(self) -> np.ndarray:

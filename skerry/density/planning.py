@@ -103,6 +103,10 @@ def prepare(
     x = encoder(real).unmarked()
     targets = Targets.describe(names, y, bounds)
     u = targets.count(y)
+    few_valued = any(target.grades or (target.whole and 0 in target.piles) for target in targets.each)
+    if few_valued and (trend := Trend.fit(encoder.features, real, u)):
+        moving = [j for j, course in enumerate(trend.courses) if course.slope]
+        targets = Targets.describe(names, y, bounds, moving)
 
     recipe = RECIPES[preset]
     architecture = recipe.architecture(x, encoder, targets)

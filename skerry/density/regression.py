@@ -1,6 +1,7 @@
 """Linear fits that show what time does to the labels, once the other features have had their say."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,20 +13,32 @@ from skerry.density.reading import Reading
 MOST_CONTROLS = 300  # keeps the regression under a second
 MOST_SERIES = 200  # categories that may each have a slope
 FEWEST_ROWS = 5  # of a category, for a slope and its error
+ROWS_A_CONTROL = 10  # with fewer, the controls would fit the noise
+MIXED = 15  # hinges for each plain control, so that a narrow table does not pay for hundreds
+YEAR = 365.25
 RIDGE = 1.0  # one row's worth, which only settles collinear controls
 
 
-def controls(features: Sequence[Feature], reading: Reading, time: int) -> Floats:
+def controls(features: Sequence[Feature], reading: Reading, time: int, *, with_year: bool) -> Floats:
     """(n, controls): what else a linear model can explain the labels by."""
-    own = features[time]
-    columns = calendar(reading.values[time], own)[1:]
+    own, days = features[time], reading.values[time]
+    columns = calendar(days, replace(own, cycles=tuple(period for period in own.cycles if period < YEAR)))[1:]
     for feature, values in zip(features, reading.values, strict=True):
         if feature.kind == "number":
             columns.append(np.nan_to_num((values - feature.centre) / feature.scale, posinf=0, neginf=0).clip(-3, 3))
         elif feature.kind == "text" and len(columns) + len(feature.categories) <= MOST_CONTROLS:
             columns += [values == code + 1 for code in range(len(feature.categories))]
-    most = min(MOST_CONTROLS, len(reading) // 5)  # more would fit the noise
-    return np.array(columns[:most], float).reshape(-1, len(reading)).T
+    plain = np.array(columns, float).reshape(-1, len(reading)).T
+    year = calendar(days, replace(own, cycles=(YEAR,)))[1:] if with_year else []
+    most = min(MOST_CONTROLS, len(reading) // ROWS_A_CONTROL)
+    return np.column_stack([*year, plain, _mixed(plain, min(most - plain.shape[1], MIXED * plain.shape[1]))])[:, :most]
+
+
+def _mixed(plain: Floats, count: int) -> Floats:
+    """Random hinges of a few controls each, which let a linear model follow curves and interactions."""
+    rng, shape = np.random.default_rng(0), (plain.shape[1], max(count, 0))
+    weights = rng.normal(size=shape) * (rng.random(shape) < 3 / max(shape[0], 1))
+    return np.maximum(plain @ weights + rng.normal(size=shape[1]), 0)
 
 
 def regressed(bent: Floats, days: Floats, degree: int, others: Floats) -> tuple[Floats, Floats]:

@@ -35,7 +35,7 @@ class Scaling:
         """For (n, T) counts, with these (T,) bends."""
         each = [replace(target, bend=float(bend)) for target, bend in zip(targets.each, bends, strict=True)]
         bent = np.column_stack([_bent(target, u[:, j]) for j, target in enumerate(each)])
-        graded = np.array([bool(target.grades) for target in each])  # grades stay within their scale
+        graded = np.array([bool(target.grades) for target in each])  # these have shown no trend
         trend = Trend.fit(features, reading, np.where(graded, np.nan, bent))
         location = trend.location(reading) if trend else np.zeros((len(each), 1))
         return cls(Targets(tuple(one.standardised(bent[:, j], location[j]) for j, one in enumerate(each))), trend)
@@ -53,7 +53,9 @@ class Scaling:
         log_slope = units.slope(units.standard(counts)).log().where(ordinary, 0)
         losses = (log_slope - likelihood).numpy()
         if self.trend:
-            losses += self.trend.forecast_loss()[:, None]
+            entropy = -(likelihood * ordinary).sum(1) / ordinary.sum(1).clamp(min=1)
+            noise = (self.targets.array("scale") * entropy.exp().numpy()) ** 2 / (2 * np.pi * np.e)  # as a Gaussian's
+            losses += self.trend.forecast_loss(noise)[:, None]
         return np.asarray(losses)
 
     def _units(self, reading: Reading) -> Units:

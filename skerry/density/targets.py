@@ -1,6 +1,6 @@
 """What kind of number each target is, and its standardised units."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -39,8 +39,11 @@ class Target:
     top: float = np.inf  # and linear again where it is this far above the trend, so that no bound explodes
 
     @classmethod
-    def describe(cls, name: str, y: Floats, bounds: Bounds) -> Self:
-        """The values that the labels take. `standardised` then gives the target its units."""
+    def describe(cls, name: str, y: Floats, bounds: Bounds, *, moves: bool = False) -> Self:
+        """The values that the labels take. `standardised` then gives the target its units.
+
+        A target that `moves` with time has no grades, however few values it has taken so far.
+        """
         y = y[np.isfinite(y)]
         if len(y) == 0:
             raise Refusal(f"Target {name!r} has no label in the training rows. Add some, or leave it out.")
@@ -48,7 +51,7 @@ class Target:
         counted = cls(name, lattice=Lattice.find(y))
         u = counted.count(y)
         whole = bool((u == u.round()).all() and np.ptp(u) < MOST_COUNTED)
-        graded = whole and np.ptp(u) < MAX_GRADES
+        graded = whole and np.ptp(u) < MAX_GRADES and not moves
         tally = Tally.of(u, whole)
 
         lower, upper = counted.count(np.array(declared))
@@ -64,7 +67,7 @@ class Target:
             upper=float(np.floor(upper) if whole else upper),
             whole=whole,
             grades=tuple(range(int(u.min()), int(u.max()) + 1)) if graded else (),
-            piles=() if graded else tally.piles(),
+            piles=() if graded else tally.piles(moves=moves),
         )
 
     def standardised(self, bent: Floats, trend: Floats) -> Self:
@@ -106,9 +109,9 @@ class Targets:
     each: tuple[Target, ...]
 
     @classmethod
-    def describe(cls, names: Sequence[str], y: Floats, declared: Declared) -> Self:
+    def describe(cls, names: Sequence[str], y: Floats, declared: Declared, moving: Container[int] = ()) -> Self:
         bounds = bounds_of(names, declared)
-        return cls(tuple(Target.describe(name, y[:, j], bounds[j]) for j, name in enumerate(names)))
+        return cls(tuple(Target.describe(name, y[:, j], bounds[j], moves=j in moving) for j, name in enumerate(names)))
 
     def __len__(self) -> int:
         return len(self.each)

@@ -10,12 +10,12 @@ from skerry.arrays import Floats
 from skerry.density.course import Course
 from skerry.density.features import Feature
 from skerry.density.reading import Reading
-from skerry.density.regression import controls, own_slopes, regressed
+from skerry.density.regression import YEAR, controls, own_slopes, regressed
 
 MOST_ROWS = 20_000  # hundreds a spell
-YEAR = 365.25
 SEASONS = 1.5 * YEAR  # in a shorter history, the year's cycle is hard to tell from a trend
 DEGREE = 3  # follows growth that speeds up or levels off, and is too stiff to follow a season
+YEARLY = 0.25  # of the months' unexplained variance is left by a real season. A level that wanders leaves more.
 USUAL_HORIZON = 1 / 8  # of the history: where trends are compared
 
 
@@ -53,10 +53,10 @@ class Trend:
         """(T, n)"""
         return self._variance(self._days(reading))
 
-    def forecast_loss(self) -> Floats:
-        """(T,): the nats by which a usual forecast is less sure than a row within the history."""
+    def forecast_loss(self, noise: Floats) -> Floats:
+        """(T,): the nats by which a usual forecast is less sure than a row within the history, of this variance."""
         added = self._variance(np.array([USUAL_HORIZON * (self.high - self.low)]))[:, 0]
-        return np.asarray(0.5 * np.log1p(added / self.noise))
+        return np.asarray(0.5 * np.log1p(added / noise))
 
     def _variance(self, days: Floats) -> Floats:
         beyond = np.maximum(days, self.low - self.high - days).clip(min=0)
@@ -75,8 +75,9 @@ class Trend:
         reading, bent = reading[dated], bent[dated]
         days = reading.values[time] - feature.high
         span = feature.high - feature.low
-        may_be_season = YEAR in feature.cycles and span < SEASONS
-        degree, others = 1 if may_be_season else DEGREE, controls(features, reading, time)
+        has_year = YEAR in feature.cycles and _shows_a_year(features, reading, time, bent)
+        may_be_season = has_year and span < SEASONS
+        degree, others = 1 if may_be_season else DEGREE, controls(features, reading, time, with_year=has_year)
         apart = np.zeros_like(bent)  # what the categories' own slopes explain
         for _ in range(2):  # the first fit is blurred by those
             levels, rest = regressed(bent - apart, days, degree, others)
@@ -90,5 +91,18 @@ class Trend:
         courses = tuple(Course.fit(days, level) for level in levels.T)
         if may_be_season:  # half of the slope may be the season's
             doubt = doubt + np.array([course.slope for course in courses]) ** 2 / 4
-        left = np.nan_to_num(levels - np.array([course.location(days) for course in courses]).T)
+        left = np.nan_to_num(rest - apart)
         return cls(time, feature.low, feature.high, courses, doubt, series, own, (left**2).mean(0) + 1e-300)
+
+
+def _shows_a_year(features: Sequence[Feature], reading: Reading, time: int, bent: Floats) -> bool:
+    """Whether the year's cycle explains most of what differs from month to month, for most targets."""
+    days = reading.values[time]
+    month = np.unique(days // (YEAR / 12), return_inverse=True)[1]
+    degree = 1 if np.ptp(days) < SEASONS else DEGREE
+
+    def unexplained(with_year: bool) -> Floats:
+        rest = regressed(bent, days, degree, controls(features, reading, time, with_year=with_year))[1]
+        return np.array([(np.bincount(month, np.nan_to_num(column)) ** 2).sum() for column in rest.T])
+
+    return bool(np.median(unexplained(True) / (unexplained(False) + 1e-300)) < YEARLY)

@@ -3,6 +3,7 @@
 Frequencies are counted among the distinct rows, so they are the same however often each row was copied.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -17,6 +18,7 @@ FEW_ROWS = 30  # fewer distinct rows may be a list of categories with their trai
 MINORITY = 0.2  # chance gives a share near 1 in each test that uses this, and copies give one near 0
 MANY = 10  # "many more" is an order of magnitude, and "many" is ten
 ROUNDING = 1e-3  # of a step between labels: far above the error of arithmetic, and seldom met by chance
+LABELS_A_POINT = 3  # a list price, a discount and a fee; measurements at one point take more values
 SLOWLY = 0.2  # three random gaps in a row are so alike about once in a hundred
 
 
@@ -45,6 +47,23 @@ def too_detailed(rows: Distinct) -> Bools:
         return np.zeros(len(rows.sizes), bool)
     has_rivals = _sharing(rows.point) > 1
     return ordinary & (has_rivals | (_chance_of_twin(rows) < limit))
+
+
+def is_a_list(rows: Distinct) -> bool:
+    """Whether the rows are draws from a list, as sales are from a price list, so that new ones will be on it too.
+
+    A join copies every observation about as often. Here the features are all categories, each point has one or two
+    labels, and those labels are met at other points too or, where one column names the point, far from equally common.
+    """
+    count = len(rows.sizes)
+    points = rows.point.max() + 1
+    combinations = math.prod(int(_codes(column).max()) + 1 for column in rows.cells)
+    if combinations > MANY * points or count > LABELS_A_POINT * points:
+        return False
+    in_one_column = any(_codes(column).max() + 1 == points for column in rows.cells)
+    labels_recur = np.mean(_sharing(rows.label) > 1) > 1 / 2
+    uneven = rows.sizes.std() > rows.sizes.mean() / 2
+    return bool(uneven and count > points if in_one_column else labels_recur)
 
 
 def _features_settle_labels(rows: Distinct) -> bool:

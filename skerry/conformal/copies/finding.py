@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skerry.arrays import Bools, Floats, Ints
-from skerry.conformal.copies.chance import FEW_ROWS, MANY, Distinct, too_detailed
+from skerry.conformal.copies.chance import FEW_ROWS, MANY, Distinct, is_a_list, too_detailed
 from skerry.conformal.copies.hashes import Cells, Keys, extended, label_keys
 from skerry.conformal.copies.loose import loose_columns
 
@@ -51,6 +51,7 @@ class _Match:
     kind: Ints  # (n,), equal where the rows are
     detailed: Bools  # for each kind
     merged: int = 0  # how many rows it shows to be copies, beyond those that a stricter match has
+    listed: bool = False  # the rows are draws from a list, and fewer columns of it show no copies either
 
 
 def find_copies(cells: Cells, y: Floats, firm: int | None = None) -> Copies | None:
@@ -59,11 +60,13 @@ def find_copies(cells: Cells, y: Floats, firm: int | None = None) -> Copies | No
     if not _has_repeats(labels):
         return None
     best = _match(cells, y, labels, frozenset(), np.arange(len(y)))
-    for loose in loose_columns(cells, labels, y.shape[1]):
+    for loose in [] if best.listed else loose_columns(cells, labels, y.shape[1]):
         if loose > best.loose and firm not in loose:
             # Rows that are equal already are no evidence for a looser match, so each kind counts once.
             witnesses = _examples(best.kind)
             looser = _match(cells, y, labels, loose, witnesses)
+            if looser.listed:
+                break
             if looser.merged >= max(MANY, FEWEST_LOOSE * len(witnesses)):
                 best = looser
     return _copies(best, cells, labels)
@@ -79,7 +82,10 @@ def _match(cells: Cells, y: Floats, labels: Keys, loose: frozenset[int], witness
         return _Match(loose, kind, np.zeros(len(sizes), bool))
     example = _examples(kind)
     point, label = pd.factorize(points[example])[0], pd.factorize(labels[example])[0]
-    detailed = too_detailed(Distinct([column[example] for column in compared], y[example], sizes, point, label))
+    rows = Distinct([column[example] for column in compared], y[example], sizes, point, label)
+    if is_a_list(rows):
+        return _Match(loose, kind, np.zeros(len(sizes), bool), listed=True)
+    detailed = too_detailed(rows)
     return _Match(loose, kind, detailed, merged=int((sizes[detailed] - 1).sum()))
 
 
