@@ -70,9 +70,6 @@ def main() -> None:
     show("The paper's coverage", {name: against_paper(name) for name in TEN}, mean=True)
     show("Joint level 0.9", {name: against_peers(name, 0.9) for name in MULTI}, mean=True)
     show("Joint level 0.9", {n: {s: figure(s, n, 0.9) for s in ("skerry", "bonferroni", "in-sample")} for n in MULTI})
-    large = results.query("system == 'skerry' and level == 0.9 and n >= 500").groupby("set")
-    fifths = {name: {"worst fifth": r["worst_fifth"].mean(), "pieces a set": r["pieces"].mean()} for name, r in large}
-    show("Level 0.9", fifths)
     show("Level 0.95", {name: rebuilt(name) for name in PAPER_LEVELS})
 
 
