@@ -277,6 +277,7 @@ def test_a_saved_period_that_is_too_long_is_mended_and_holds_out_no_trained_row(
 @pytest.mark.parametrize(
     ("n", "options"), [(200, {"entity": "shop"}), (200, {"entity": "few", "level": 0.5}), (20, {})]
 )
+@pytest.mark.slow
 def test_no_role_is_empty_in_a_small_table(n, options):
     table = measured(n)
     store(table.assign(shop=table.index % 18, few=table.index % 3), **options)

@@ -39,6 +39,7 @@ def finite(sets):
     return np.isfinite([sets.lower, sets.upper, sets.probability]).all()
 
 
+@pytest.mark.slow
 @parametrize_with_checks([fast(level=0.5)])
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
@@ -116,6 +117,7 @@ def test_columns_are_matched_by_name():
         model.predict_sets(frame.assign(a="oops"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("scale", "shift"), [(1e6, 0), (2**-20, 0), (1, 1e9)])
 def test_sets_move_with_the_target(scale, shift, monkeypatch):
     monkeypatch.undo()
@@ -123,7 +125,7 @@ def test_sets_move_with_the_target(scale, shift, monkeypatch):
     y = (64 * y).round() / 64  # so that a million times it is whole, and each move is exact
     plain, moved = (fast().fit(X, labels).predict_sets(X) for labels in (y, y * scale + shift))
     apart = np.abs((np.array(moved.hull()) - shift) / scale - plain.hull())
-    assert np.quantile(apart, 0.99) < 0.02 and apart.max() < 0.1  # rounding decides whether a faint piece opens
+    assert np.quantile(apart, 0.99) < 0.02 and apart.max() < 0.1  # the head's training magnifies rounding
 
 
 @pytest.mark.parametrize(

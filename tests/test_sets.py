@@ -135,6 +135,7 @@ def test_a_row_gets_the_same_set_alone_in_any_chunk_and_on_any_thread(model, new
     np.testing.assert_allclose(model.predict_sets(X[-1:]).width(), together.width()[-1:], rtol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_saved_model_gives_the_same_sets_in_a_process_without_the_pipelines_packages(model, new, tmp_path):
     model.save(tmp_path / "model")
     assert {path.suffix for path in (tmp_path / "model").iterdir()} == {".json", ".safetensors"}
@@ -163,6 +164,7 @@ def test_a_damaged_missing_or_newer_model_is_refused(model, tmp_path):
 
 
 @pytest.mark.parametrize("objective", ["adaptive", "narrowest"])
+@pytest.mark.slow
 def test_two_modes_give_two_pieces_near_the_least_width(objective):
     X, y = two_modes(10_000)
     model = DisjointRegressor(preset="fast", objective=objective)
