@@ -11,6 +11,7 @@ from benchmarks.data import Split, load, split
 from benchmarks.width import RESULTS, SKERRY, fitted, split_count
 from skerry import DisjointRegressor, PredictionSets, Refusal
 from skerry.conformal.metrics import worst_fifth
+from skerry.conformal.probabilities import totals
 
 LEVEL = 0.9
 BLANKED = ("everyday/ames", "uci/protein", "multi/households")
@@ -18,12 +19,11 @@ FEWEST_ROWS = 100  # of a category, or with gaps: coverage is then known to abou
 FEWEST_PIECES = 200  # in a tenth of probability, which is then known to about 3.5 points
 
 
-def of_sets(model: DisjointRegressor, rows: Split) -> dict[str, float]:
-    sets = model.predict_sets(rows.test.X, LEVEL)
+def of_sets(model: DisjointRegressor, rows: Split, sets: PredictionSets) -> dict[str, float]:
     covered = sets.contains(rows.test.y)
     return {
         "coverage": covered.all(1).mean(),
-        "stated − covered": np.add.reduceat(sets.probability, sets.starts).mean() - covered.mean(),
+        "stated − covered": totals(sets).mean() - covered.mean(),
         "slivers": (sets.probability < 0.001).mean(),
         "worst fifth": worst_fifth(covered, model.predict(rows.test.X)),
     }
@@ -96,7 +96,7 @@ def main() -> None:
         splits = [split(args.data, name, seed) for seed in range(split_count(len(load(args.data, name)[0])))]
         runs = [(fitted(args.system, name, rows, RESULTS.parent), rows) for rows in splits]
         tests = [(rows, model.predict_sets(rows.test.X, LEVEL)) for model, rows in runs]
-        means = pd.DataFrame([of_sets(*run) for run in runs]).mean()
+        means = pd.DataFrame([of_sets(model, *test) for (model, _), test in zip(runs, tests, strict=True)]).mean()
         pooled = {"worst tenth": worst_tenth(tests), "worst category": worst_stratum(tests)}
         figures[name] = {**means, **pooled, **pd.DataFrame([of_bounds(*run) for run in runs]).max()}
         if name in BLANKED:

@@ -27,7 +27,7 @@ class Pieces:
     def __init__(self, prediction: Prediction, head: Head) -> None:
         self.prediction = prediction
         self.units = prediction.units
-        self.grid = (len(self.units.scale), len(prediction))  # (T, n)
+        self.grid = prediction.grid
         self.shape, spread = shaped(prediction, head)
         self.shares = None if prediction.piles is None else prediction.piles.unflatten(1, self.grid)  # (A + 1, T, n)
         self.pile_opens = torch.full((len(self.units.piles), *self.grid), math.inf, device=spread.device).float()

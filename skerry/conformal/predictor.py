@@ -14,16 +14,16 @@ from skerry.arrays import Floats
 from skerry.choices import Objective
 from skerry.conformal.answer import Cut
 from skerry.conformal.pieces import Pieces
+from skerry.conformal.probabilities import totals
 from skerry.conformal.sets import Sets
 from skerry.conformal.shaping import tilted
 from skerry.conformal.tails import Tails
-from skerry.density.compute import Compute
+from skerry.density.compute import CPU, Compute
 from skerry.density.head import Head, fit_head
 from skerry.density.interface import Density, Prediction
 from skerry.density.reading import Reading
 from skerry.density.targets import Targets
 
-CPU = torch.device("cpu")
 ADAPTIVITY: dict[Objective, float] = {"adaptive": 1.0, "narrowest": 0.0}
 SAMPLE_SLOTS = 2000  # the head has about a hundred parameters, and more slots teach it nothing new
 SAMPLE_ROWS = 250  # with many targets, each still needs draws for its own tail
@@ -70,7 +70,7 @@ class Predictor:
                 scores.append(_with_ties(pieces, pieces.scores(u), u, draws, head))
             return cls(density, head, Tails.fit(torch.cat(scores).numpy()))
 
-        return Compute(CPU, 1).map(work, [density.read(sample.table)])[0]
+        return Compute.choose("cpu", 1).map(work, [density.read(sample.table)])[0]
 
     def density_at(self, row: pd.DataFrame, target: int, grid: Floats) -> Floats:
         """One row's density for one target, at values in its own units. It leaves out the piles."""
@@ -206,7 +206,7 @@ def _with_ties(pieces: Pieces, scores: Tensor, u: Tensor, draws: Tensor, head: H
 
 def _filled(sets: Sets) -> Sets:
     lower, upper = sets.hull()
-    probability = np.add.reduceat(sets.probability, sets.starts)
+    probability = totals(sets).ravel()
     one_each = np.ones_like(sets.pieces)
     return replace(sets, pieces=one_each, lower=lower.ravel(), upper=upper.ravel(), probability=probability)
 

@@ -32,17 +32,21 @@ class Odds:
     @classmethod
     def fit(cls, sets: Sets, y: Floats) -> Self:
         """From calibration rows' sets and labels."""
-        mass = np.add.reduceat(sets.probability, sets.starts).reshape(y.shape)
         holds = sets.holds(y)
         covered = np.logical_or.reduceat(holds, sets.starts).reshape(y.shape)
-        shift, gain = _logistic(_logit(mass).astype(np.float64), covered, ~np.isnan(y))
+        shift, gain = _logistic(_logit(totals(sets)).astype(np.float64), covered, ~np.isnan(y))
         return cls(shift, gain, _power(sets, holds))
+
+
+def totals(sets: Sets) -> Floats:
+    """(n, T): each set's probabilities, added up."""
+    return np.add.reduceat(sets.probability, sets.starts).reshape(sets.pieces.shape)
 
 
 def recalibrated(sets: Sets, odds: list[Odds], which: Ints) -> Sets:
     """The sets with true probabilities. Each row takes the odds at its position in `which`."""
     has_gaps = len(sets.probability) > sets.pieces.size
-    mass = np.add.reduceat(sets.probability, sets.starts) if has_gaps else sets.probability
+    mass = totals(sets) if has_gaps else sets.probability
     rows = which if len(odds) > 1 else 0
     shift, gain = (np.array([getattr(one, name) for one in odds], np.float32)[rows] for name in ("shift", "gain"))
     total = 1 / (1 + np.exp(-shift - gain * _logit(mass.reshape(sets.pieces.shape))))

@@ -22,7 +22,7 @@ LEAST_GRADE_MASS = 1e-5  # keeps every grade's logarithm finite
 
 def shaped(prediction: Prediction, head: Head) -> tuple[Shape, Tensor]:
     """The shape of the mixtures' sets, and each slot's log spread in counts."""
-    units, grid = prediction.units, _grid(prediction)
+    units, grid = prediction.units, prediction.grid
     mixture, tilt = tilted(prediction)
     centre = mixture.mean
     if "whole" in units.kinds:
@@ -48,7 +48,7 @@ def tilted(prediction: Prediction) -> tuple[Mixture, Tilt | None]:
     Width counts in the user's units, where a bent target's large values are dear. Dividing a Gaussian by the slope,
     which is about exponential, gives another Gaussian nearer to zero.
     """
-    mixture, units, grid = prediction.mixture, prediction.units, _grid(prediction)
+    mixture, units, grid = prediction.mixture, prediction.units, prediction.grid
     if "bent" not in units.kinds:
         return mixture, None
     mean, sigma, log_weight = (part.unflatten(1, grid) for part in vars(mixture).values())
@@ -79,14 +79,10 @@ def _log_cosh(x: Tensor) -> Tensor:
     return size + (-2 * size).clamp_(min=-40).exp_().log1p_() - math.log(2)
 
 
-def _grid(prediction: Prediction) -> tuple[int, int]:
-    return len(prediction.units.scale), len(prediction)
-
-
 def _grade(shape: Shape, prediction: Prediction, adaptivity: float) -> None:
     """With few values there is nothing to approximate: each is a centre, as high as its log probability."""
     units: Units = prediction.units
-    grid = _grid(prediction)
+    grid = prediction.grid
     slots = units.graded.expand(grid).flatten().nonzero()[:, 0]
     spacing = (1 / units.scale).float().expand(grid).flatten()[slots]
     grades = units.standard(units.grades).float().expand(MAX_GRADES, *grid).flatten(1)[:, slots]

@@ -12,7 +12,7 @@ from skerry.errors import Refusal
 
 Kind = Literal["number", "time", "text"]
 
-MIN_RECURRENCES = 3  # a value that is seen less often gets no category of its own
+MIN_RECURRENCES = 3  # a value that is seen less often would only be memorised, and gets no category of its own
 NEARLY_ALL = 0.9  # of a column's cells; the rest are strays, which do not say what it is
 FEW_VALUES = 20  # so few lose nothing by being categories, even if they are quantities
 FEW_WORDS = 3  # among numbers or times, so few are remarks such as "unknown"; more suggest ids

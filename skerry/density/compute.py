@@ -15,6 +15,7 @@ from skerry.errors import Refusal
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+CPU = torch.device("cpu")
 CORES = torch.get_num_threads()  # follows OMP_NUM_THREADS
 CPU_SLOTS = 3072  # their mixtures fit in one core's cache
 GPU_SLOTS = 262_144  # enough to outweigh the cost of launching each operation

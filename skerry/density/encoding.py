@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from skerry.arrays import Bools, Floats
-from skerry.density.features import Feature
+from skerry.density.features import YEAR, Feature
 from skerry.density.mixture import take
 from skerry.density.reading import Reading
 
@@ -169,7 +169,7 @@ def calendar(days: Floats, feature: Feature) -> list[Floats]:
 
 def _clocks(days: Floats, feature: Feature) -> list[Any]:
     """The time of day and of the week as numbers of unit variance, so that they get learned sines too."""
-    return [(days / period % 1 * 3.4 - 1.7).astype(np.float32) for period in feature.cycles if period < 365]
+    return [(days / period % 1 * 3.4 - 1.7).astype(np.float32) for period in feature.cycles if period < YEAR]
 
 
 def _beyond(values: Any, feature: Feature) -> Floats | None:

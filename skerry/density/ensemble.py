@@ -9,6 +9,7 @@ import torch
 from scipy.special import stdtrit
 
 from skerry.arrays import Bools, Floats
+from skerry.density.compute import CPU
 from skerry.density.encoding import LOST_NOVELTY, Encoder, Inputs
 from skerry.density.interface import Prediction
 from skerry.density.network import Members, Output
@@ -17,7 +18,6 @@ from skerry.density.targets import Targets
 from skerry.density.trend import Trend
 from skerry.density.units import Units
 
-CPU = torch.device("cpu")
 MOST_NOVELTY = 10  # ranges beyond the training range: sets are by then too wide to mislead
 STRANGENESS = (0.3, 6.0)
 """The least and most variance that a new category adds, in units of that between the known ones.

@@ -8,15 +8,15 @@ import pandas as pd
 from scipy.special import bdtrc
 
 from skerry.arrays import Bools, Floats, Ints
-from skerry.density.columns import Kind, as_numbers, is_zoned, kind_of
+from skerry.density.columns import MIN_RECURRENCES, Kind, as_numbers, is_zoned, kind_of
 from skerry.frames import factorize
 
 MAX_CATEGORIES = 4096  # bounds the table of embeddings
-FEWEST_ROWS = 3  # of a category or a recurring value: fewer would only be memorised
 FEW_VALUES = 64  # the learned sines tell this many recurring values apart by themselves
 RARE = 0.01  # a share of gaps, or of rare categories, that is too small to have taught the networks anything
 FLUKE = 1e-4  # the chance at which so many gaps in one table are not taken for the usual ones
-CYCLES = {1.0: 2, 7.0: 14, 365.25: 347}
+YEAR = 365.25  # days
+CYCLES = {1.0: 2, 7.0: 14, YEAR: 347}
 """The day, the week and the year, in days, each with the history that it takes to learn it."""
 GAUSSIAN_RANGE = 3.3  # σ, from the 5% to the 95% quantile
 
@@ -70,7 +70,7 @@ class Feature:
     def _of_text(cls, name: str, column: pd.Series) -> Self | str:
         codes, names = factorize(column)
         counts = pd.Series(np.bincount(codes, minlength=len(names))).groupby(names).sum()
-        common = counts[counts >= FEWEST_ROWS].nlargest(MAX_CATEGORIES)
+        common = counts[counts >= MIN_RECURRENCES].nlargest(MAX_CATEGORIES)
         if len(common) == 0:
             return "text that does not recur"
         if common.iloc[0] == len(column):
@@ -130,6 +130,6 @@ def _single(values: Floats) -> Any:
 def _repeats(seen: Floats) -> tuple[float, ...]:
     """A value that many rows share often marks a site, a batch or a day."""
     values, counts = np.unique(_single(seen), return_counts=True)
-    common = counts >= FEWEST_ROWS
-    worthwhile = FEW_VALUES < common.sum() <= MAX_CATEGORIES and 2 * FEWEST_ROWS * len(values) < len(seen)
+    common = counts >= MIN_RECURRENCES
+    worthwhile = FEW_VALUES < common.sum() <= MAX_CATEGORIES and 2 * MIN_RECURRENCES * len(values) < len(seen)
     return tuple(values[common].tolist()) if worthwhile else ()

@@ -27,6 +27,11 @@ class Prediction:
     def __len__(self) -> int:
         return len(self.novelty)
 
+    @property
+    def grid(self) -> tuple[int, int]:
+        """(T, n): what its slots unflatten to."""
+        return len(self.units.scale), len(self)
+
 
 class Density(Protocol):
     @property

@@ -5,6 +5,7 @@ prepare → choose_groups → train_group, for each group side by side → Plan.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -112,8 +113,12 @@ def prepare(
     architecture = recipe.architecture(x, encoder, targets)
     schedule = recipe.schedule(len(y), len(names), seed)
 
+    @cache  # the winner has mostly been fitted for its trial
+    def scaling_for(*bends: float) -> Scaling:
+        return Scaling.fit(targets, np.array(bends), encoder.features, real, u)
+
     def scaled(bends: Floats) -> tuple[Scaling, Examples]:
-        scaling = Scaling.fit(targets, bends, encoder.features, real, u)
+        scaling = scaling_for(*bends)
         return scaling, Examples(x, scaling.labels(real, u), torch.from_numpy(fold))
 
     def trial(bends: Floats) -> Floats:

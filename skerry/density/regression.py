@@ -7,7 +7,7 @@ import numpy as np
 
 from skerry.arrays import Floats, Ints
 from skerry.density.encoding import calendar
-from skerry.density.features import Feature
+from skerry.density.features import YEAR, Feature
 from skerry.density.reading import Reading
 
 MOST_CONTROLS = 300  # keeps the regression under a second
@@ -15,7 +15,6 @@ MOST_SERIES = 200  # categories that may each have a slope
 FEWEST_ROWS = 5  # of a category, for a slope and its error
 ROWS_A_CONTROL = 10  # with fewer, the controls would fit the noise
 MIXED = 15  # hinges for each plain control, so that a narrow table does not pay for hundreds
-YEAR = 365.25
 RIDGE = 1.0  # one row's worth, which only settles collinear controls
 
 

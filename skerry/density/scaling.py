@@ -1,5 +1,6 @@
 """Fits the targets' change of units: a bend for skewed labels, a trend, and then a centre and a scale."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +9,7 @@ import numpy as np
 import torch
 
 from skerry.arrays import Floats
+from skerry.density.compute import CPU
 from skerry.density.encoding import Inputs
 from skerry.density.examples import Labels
 from skerry.density.features import Feature
@@ -54,12 +56,12 @@ class Scaling:
         losses = (log_slope - likelihood).numpy()
         if self.trend:
             entropy = -(likelihood * ordinary).sum(1) / ordinary.sum(1).clamp(min=1)
-            noise = (self.targets.array("scale") * entropy.exp().numpy()) ** 2 / (2 * np.pi * np.e)  # as a Gaussian's
+            noise = (self.targets.array("scale") * entropy.exp().numpy()) ** 2 / (math.tau * math.e)  # as a Gaussian's
             losses += self.trend.forecast_loss(noise)[:, None]
         return np.asarray(losses)
 
     def _units(self, reading: Reading) -> Units:
-        units = Units.of(self.targets, torch.device("cpu"))
+        units = Units.of(self.targets, CPU)
         return units.shifted(torch.from_numpy(self.trend.location(reading))) if self.trend else units
 
 

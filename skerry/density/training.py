@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from skerry.density.adam import Adam
-from skerry.density.compute import stop_if_abandoned
+from skerry.density.compute import CPU, stop_if_abandoned
 from skerry.density.examples import FINEST_BIN, Examples, Labels
 from skerry.density.mixture import Mixture
 from skerry.density.network import Architecture, Members, Style
@@ -123,7 +123,7 @@ def train(
             if update * CHECKS % schedule.updates < CHECKS:
                 _keep_better(best, average, examples, held_out)
                 advance(len(members) * schedule.updates / CHECKS)
-    return Checkpoint(best.members.to(torch.device("cpu")), best.loss.cpu())
+    return Checkpoint(best.members.to(CPU), best.loss.cpu())
 
 
 def _batches(n: int, schedule: Schedule, generator: torch.Generator, device: torch.device) -> Iterator[Tensor]:

@@ -1,16 +1,16 @@
 """What time does to the targets. The networks train without it, as beyond the history they can only repeat."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from skerry.arrays import Floats
 from skerry.density.course import Course
-from skerry.density.features import Feature
+from skerry.density.features import YEAR, Feature
 from skerry.density.reading import Reading
-from skerry.density.regression import YEAR, controls, own_slopes, regressed
+from skerry.density.regression import controls, own_slopes, regressed
 
 MOST_ROWS = 20_000  # hundreds a spell
 SEASONS = 1.5 * YEAR  # in a shorter history, the year's cycle is hard to tell from a trend
@@ -30,7 +30,6 @@ class Trend:
     doubt: Floats  # (T,): more variance for each day squared beyond the history
     series: int | None = None  # a text feature whose categories have slopes of their own
     own: Floats | None = None  # (categories + 1, T), on top of the courses
-    noise: Floats = field(default_factory=lambda: np.ones(1))  # (T,) in the linear fit; it is of use in training only
 
     @classmethod
     def fit(cls, features: Sequence[Feature], reading: Reading, bent: Floats) -> Self | None:
@@ -38,7 +37,7 @@ class Trend:
         rows = np.arange(len(reading))[:: max(1, len(reading) // MOST_ROWS)]
         times = [j for j, feature in enumerate(features) if feature.kind == "time" and feature.high > feature.low]
         found = [cls._along(time, features, reading[rows], bent[rows]) for time in times]
-        return min(found, key=lambda trend: np.log(trend.noise).sum(), default=None)
+        return min(found, key=lambda pair: pair[1])[0] if found else None
 
     def location(self, reading: Reading) -> Floats:
         """(T, n)"""
@@ -69,7 +68,8 @@ class Trend:
         return np.asarray(np.where(unknown, (self.low + self.high) / 2, days) - self.high)
 
     @classmethod
-    def _along(cls, time: int, features: Sequence[Feature], reading: Reading, bent: Floats) -> Self:
+    def _along(cls, time: int, features: Sequence[Feature], reading: Reading, bent: Floats) -> tuple[Self, float]:
+        """The trend along one time feature, and the sum of the log variances that it leaves unexplained."""
         feature = features[time]
         dated = np.flatnonzero(np.isfinite(reading.values[time]))
         reading, bent = reading[dated], bent[dated]
@@ -92,7 +92,8 @@ class Trend:
         if may_be_season:  # half of the slope may be the season's
             doubt = doubt + np.array([course.slope for course in courses]) ** 2 / 4
         left = np.nan_to_num(rest - apart)
-        return cls(time, feature.low, feature.high, courses, doubt, series, own, (left**2).mean(0) + 1e-300)
+        unexplained = float(np.log((left**2).mean(0) + 1e-300).sum())
+        return cls(time, feature.low, feature.high, courses, doubt, series, own), unexplained
 
 
 def _shows_a_year(features: Sequence[Feature], reading: Reading, time: int, bent: Floats) -> bool:

@@ -4,7 +4,7 @@ A table that has lost cells is calibrated for by losing the same cells of these 
 asked for, they show how often pieces hold their labels.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -53,22 +53,30 @@ class Kept:
         return cls(rows, replace(reading[rows], unseen={}), y[rows])
 
     def adjustments(
-        self, predictor: Predictor, calibration: Calibration, reading: Reading, level: float, compute: Compute
-    ) -> tuple[list[Adjustment], Ints]:
-        """One for each pattern of lost cells in a table, and which each of its rows takes."""
+        self,
+        predictor: Predictor,
+        calibration: Calibration,
+        reading: Reading,
+        levels: Sequence[float],
+        compute: Compute,
+    ) -> tuple[list[list[Adjustment]], Ints]:
+        """At each level, one for each pattern of lost cells in a table; and which each of its rows takes."""
         patterns, which = _patterns(reading)
         if len(self._known) > REMEMBERED:
             self._known.clear()
-        found = []
-        for pattern in patterns:
+
+        def remembered(pattern: Pattern, level: float) -> Adjustment:
             if (known := self._known.get((pattern, level))) is None:
                 lost = dict.fromkeys(pattern, np.ones(len(self.y), bool))
                 known = self._known[pattern, level] = self._adjust(predictor, calibration, lost, level, compute)
-            found.append(known)
+            return known
+
+        by_level = [[remembered(pattern, level) for pattern in patterns] for level in levels]
         if len(others := np.flatnonzero(which == len(patterns))):
-            dealt = np.random.default_rng(0).choice(others, len(self.y))
-            found.append(self._adjust(predictor, calibration, reading[dealt].lost, level, compute))
-        return found, which
+            dealt = reading[np.random.default_rng(0).choice(others, len(self.y))]
+            for found, level in zip(by_level, levels, strict=True):
+                found.append(self._adjust(predictor, calibration, dealt.lost, level, compute))
+        return by_level, which
 
     def _adjust(
         self, predictor: Predictor, calibration: Calibration, lost: Mapping[int, Bools], level: float, compute: Compute

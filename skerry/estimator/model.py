@@ -106,8 +106,7 @@ class Model(Fitted):
         if self.kept is None:
             return answer.sets(self._moved(cuts, [self.thresholds(levels, tracker)], np.zeros(len(table), int)))
 
-        found = [self.kept.adjustments(self.predictor, self.calibration, reading, level, compute) for level in levels]
-        by_level, pattern = [adjustments for adjustments, _ in found], found[0][1]
+        by_level, pattern = self.kept.adjustments(self.predictor, self.calibration, reading, levels, compute)
         by_pattern = np.array([[one.thresholds for one in adjustments] for adjustments in by_level]).swapaxes(0, 1)
         cuts = self._moved(cuts, [self.thresholds(levels, tracker, depths) for depths in by_pattern], pattern)
         return [

@@ -17,7 +17,7 @@ UNLIKELY = 0.01  # a row with a smaller chance of a twin is detailed, so at most
 FEW_ROWS = 30  # fewer distinct rows may be a list of categories with their traits, and need twice the evidence
 MINORITY = 0.2  # chance gives a share near 1 in each test that uses this, and copies give one near 0
 MANY = 10  # "many more" is an order of magnitude, and "many" is ten
-ROUNDING = 1e-3  # of a step between labels: far above the error of arithmetic, and seldom met by chance
+ROUNDING = 1e-3  # of a spacing between labels: far above the error of arithmetic, and seldom met by chance
 LABELS_A_POINT = 3  # a list price, a discount and a fee; measurements at one point take more values
 SLOWLY = 0.2  # three random gaps in a row are so alike about once in a hundred
 
@@ -119,21 +119,21 @@ def _labels_tie_by_chance(rows: Distinct, ordinary: Bools) -> bool:
 
 
 def _near_misses(rows: Distinct) -> int:
-    """How many pairs of rows are equal, but for one step in the most varied target."""
+    """How many pairs of rows are equal, but for one spacing in the most varied target."""
     target = int(np.argmax([len(pd.unique(labels)) for labels in rows.y.T]))
     labels = rows.y[:, target]
     rest = extended(label_keys(np.delete(rows.y, target, axis=1)), [rows.point.astype(np.uint64)])
     order = np.lexsort((labels, rest))
     gaps = np.where(np.diff(rest[order]) == 0, np.diff(labels[order]), np.nan)
 
-    steps = np.diff(np.unique(labels))
-    noise = np.spacing(np.nanmax(np.abs(labels))) / ROUNDING  # 0.1 + 0.2 is no step away from 0.3
-    finest = steps[steps > noise].min(initial=np.inf)
+    spacings = np.diff(np.unique(labels))
+    noise = np.spacing(np.nanmax(np.abs(labels))) / ROUNDING  # 0.1 + 0.2 is not apart from 0.3
+    finest = spacings[spacings > noise].min(initial=np.inf)
     near = gaps <= finest * (1 + ROUNDING)
-    # A count times a price has a step of its own at each point, and is a whole number of those steps.
+    # A count times a price has a spacing of its own at each point, and is a whole number of those spacings.
     multiples = labels[order][1:] / np.where(gaps > noise, gaps, np.nan)
     near |= np.abs(multiples - multiples.round()) < ROUNDING
-    # The steps of a count's logarithm or root change slowly, and the gaps between measurements do not.
+    # The spacings of a count's logarithm or root change slowly, and the gaps between measurements do not.
     even = np.isclose(gaps[1:], gaps[:-1], rtol=SLOWLY, atol=0)
     near[2:] |= even[1:] & even[:-1]
     return int(near.sum())
