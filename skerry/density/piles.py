@@ -14,6 +14,7 @@ ZERO_COUNTS = 0.2  # of counts: zero is then a piece of its own, whether or not 
 STANDS_OUT = 3  # times as many labels as the neighbouring values have
 SIGMAS = 3  # by which a cap's count passes its neighbour's, as chance does once in a thousand
 MOST_PILES = 10  # as with grades, more pieces than this cannot be read
+COMMON_SHARE = 0.005  # rarer values are strays, such as a mean of two readings among rounded ones
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class Tally:
         piled = (share >= np.where(is_end, END_SHARE, INNER_SHARE)) & self._enough()
         # Among measurements, a value with a large share is a pile even beside other such values.
         piled &= (self.counts > STANDS_OUT * self._neighbours()) | ((share >= INNER_SHARE) & (not self.whole))
+        piled &= is_end | ~self._merely_rounded()
         piled[0] |= self.whole and self.values[0] == 0 and share[0] >= ZERO_COUNTS and not moves
         largest = np.argsort(-self.counts * piled, kind="stable")[: min(MOST_PILES, piled.sum())]
         return tuple(np.sort(self.values[largest]).tolist())
@@ -50,6 +52,15 @@ class Tally:
         stands_out = beyond_chance if self.whole else beyond_chance | np.isin(self.values, self.piles())
         capped = stands_out & (self.counts >= END_SHARE * self.counts.sum())
         return float(self.values[0]) if capped[0] else -np.inf, float(self.values[-1]) if capped[-1] else np.inf
+
+    def _merely_rounded(self) -> np.ndarray:
+        """Where more values are common than could be piles, those that stand out only from the strays between them."""
+        common = (self.counts >= COMMON_SHARE * self.counts.sum()) & self._enough()
+        rounded = np.zeros(len(self.values), bool)
+        if common.sum() > MOST_PILES:
+            comb = Tally(self.values[common], self.counts[common], whole=False)
+            rounded[common] = comb.counts <= STANDS_OUT * comb._neighbours()
+        return rounded
 
     def _enough(self) -> np.ndarray:
         return np.asarray(self.counts >= min(FEWEST_LABELS, self.counts.sum()))
