@@ -125,6 +125,15 @@ def test_measurements_are_no_lattice_and_round_prices_no_pile(rng):
     assert (target.piles, target.lower, target.upper) == ((), 0, np.inf)
 
 
+@pytest.mark.parametrize("strays", [0.05, 0.037])
+def test_a_rounded_measurement_with_strays_has_only_the_piles_that_stand_out(strays, rng):
+    y = (1 + rng.gamma(4, 0.12, 5000)).round(1) + strays * (rng.random(5000) < 0.01)
+    rounded = Target.describe("y", y, (None, None))
+    assert (rounded.value(np.array(rounded.piles)) < 1.15).all()
+    with_default = Target.describe("y", np.where(rng.random(5000) < 0.35, 1.8, y), (None, None))
+    assert 1.8 in with_default.value(np.array(with_default.piles))
+
+
 @pytest.fixture(scope="module")
 def leaning():
     """A model that leans on `after`, which is nearly the label. `gappy` says much by being blank."""
@@ -236,6 +245,15 @@ def test_a_level_that_wanders_widens_with_distance_as_it_should():
         expected = course.location(days[1110:]) if course.slope else level[1066:1096].mean()
         covered.append(np.abs(level[1110:] - expected) < radii[-1])
     assert 0.85 < np.mean(covered) < 0.99 and np.mean(radii, axis=0)[-1] > 1.3 * np.mean(radii, axis=0)[0]
+
+
+def test_the_months_after_a_wandering_level_are_covered():
+    covered = []
+    for seed in range(16):
+        rng = np.random.default_rng(seed)
+        y = 100 + np.cumsum(rng.normal(0, 0.7, 820)) + rng.normal(0, 2, 820)
+        covered.append(fit(DATES, y, 730).predict_sets(DATES[730:820]).contains(y[730:]).mean())
+    assert 0.8 < np.mean(covered) < 0.99
 
 
 def test_probabilities_come_true_where_the_density_is_too_timid_or_too_bold(X, rng):

@@ -24,6 +24,8 @@ SLOPE_RULES = ((1, 1.0), (1, 0.33), (2, 1.0), (1, 0.1), (2, 0.5))
 CLEAR_GAIN = 0.7  # a bolder rule takes over if it leaves at most this share of the squared error
 CAUTION = 2  # on the variance, which is estimated from few spells, by the rule that did best on them
 REACH = 1 / 3  # of the history: how far ahead rules are tried, and so how far a curve is followed
+SMOOTH_DEGREE = 3  # takes out growth that speeds up or levels off, and little of a wander
+FEW_APART = 3  # spells: further apart, too few pairs are independent
 
 
 @dataclass(frozen=True)
@@ -39,8 +41,11 @@ class Course:
     growth: tuple[float, float, float] = (0.0, 0.0, 0.0)  # of the error's variance: at once, a day, a day squared
 
     @classmethod
-    def fit(cls, days: Floats, level: Floats) -> Self:
-        """From rows' days, and what other features leave of their labels, with NaN for none."""
+    def fit(cls, days: Floats, level: Floats, copied: float = 0.0) -> Self:
+        """From rows' days, and what other features leave of their labels, with NaN for none.
+
+        A yearly cycle that is learned from few years has `copied` some of their wander, which it then repeats.
+        """
         days, level = days[~np.isnan(level)], level[~np.isnan(level)]
         count = min(SPELLS[1], len(days) // ROWS_A_SPELL)
         edges = np.quantile(days, np.linspace(0, 1, count + 1)[1:-1]) if count else days[:0]
@@ -53,10 +58,11 @@ class Course:
 
         rule, ahead, errors = _best_rule(middles, means)
         lag = float(-middles[-1])
-        growth = _growth(ahead, errors, noise, np.ptp(days))
+        at_once, wander, doubt = _growth(ahead, errors, noise, np.ptp(days), (1 + copied) * _wander(middles, means))
         if rule in LEVEL_RULES:  # the networks follow a level better, as they see what other features do to it
-            return cls(days=(float(days.min()),), lag=lag, growth=growth)
+            return cls(days=(float(days.min()),), lag=lag, growth=(at_once, wander, doubt))
         forecast = _fitted(rule, middles, means)
+        astray = float((means[-1] - forecast(middles[-1])) ** 2 - noise)  # the rule's error where it starts out
         line = _fitted((1, 1.0), middles, means)
         departures = means - line(middles)
         real = max(0.0, 1 - 2 * noise / (departures.var() or 1))  # the share of them that is clearly not noise
@@ -70,7 +76,7 @@ class Course:
             slope=float(forecast.deriv()(0)),
             curve=float(forecast.deriv(2)(0) / 2),
             lag=lag,
-            growth=growth,
+            growth=(max(at_once, CAUTION * astray), wander, doubt),
         )
 
     def location(self, days: Floats) -> Floats:
@@ -114,7 +120,19 @@ def _backtest(rule: Rule, middles: Floats, means: Floats) -> tuple[Floats, Float
     return np.concatenate(ahead), np.concatenate(errors)
 
 
-def _growth(ahead: Floats, errors: Floats, noise: float, span: float) -> tuple[float, float, float]:
+def _wander(middles: Floats, means: Floats) -> float:
+    """The variance that a day adds, from how much more spells differ when a few apart than when side by side.
+
+    The rule that won may only have been lucky with the few forecasts that it made. This rests on every spell.
+    """
+    rest = means - Polynomial.fit(middles, means, SMOOTH_DEGREE)(middles)
+    near, far = (np.mean((rest[apart:] - rest[:-apart]) ** 2) for apart in (1, FEW_APART))
+    return float((far - near) / ((FEW_APART - 1) * np.diff(middles).mean()))
+
+
+def _growth(
+    ahead: Floats, errors: Floats, noise: float, span: float, least_wander: float
+) -> tuple[float, float, float]:
     """Errors are fitted in proportion to their size, so that far ones do not drown the near ones."""
     powers = (ahead[:, None] / span) ** np.arange(3)
     growth = np.array([errors.mean(), 0, 0])
@@ -123,5 +141,5 @@ def _growth(ahead: Floats, errors: Floats, noise: float, span: float) -> tuple[f
         growth = nnls(powers * weight[:, None], (errors - noise) * weight)[0]
     at_once, wander, doubt = (CAUTION * growth / span ** np.arange(3)).tolist()
     # Few spells cannot tell a level that comes back from one that wanders off, nor that from one with a slope.
-    wander += at_once / (REACH * span)
+    wander = max(wander + at_once / (REACH * span), CAUTION * least_wander)
     return at_once, wander, doubt + wander / span

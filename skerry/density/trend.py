@@ -88,7 +88,8 @@ class Trend:
                 break
             apart = own[reading.values[series]] * (days + span / 2)[:, None]
         levels += rest - apart
-        courses = tuple(Course.fit(days, level) for level in levels.T)
+        copied = has_year * 2 * YEAR / span  # once as it is hidden from the rules, and once as it comes round again
+        courses = tuple(Course.fit(days, level, copied) for level in levels.T)
         if may_be_season:  # half of the slope may be the season's
             doubt = doubt + np.array([course.slope for course in courses]) ** 2 / 4
         left = np.nan_to_num(rest - apart)
