@@ -178,6 +178,14 @@ def test_more_patterns_of_blanks_than_are_calibrated_one_by_one(rng):
     assert sets.contains(y[FIT:]).mean() == pytest.approx(0.9, abs=0.035)
 
 
+def test_a_new_category_is_not_widened_by_rows_that_are_sure_of_a_pile(X, rng):
+    X = X.assign(is_open=rng.choice(["yes", "no"], N, p=[0.9, 0.1]), colour=rng.choice(["red", "blue"], N))
+    y = np.where(X["is_open"] == "yes", np.exp(2 + 4 * X["a"] + 0.2 * rng.normal(size=N)), 0)
+    model = fit(X, y)
+    usual, new = (model.predict_sets(X[FIT:].assign(colour=colour)) for colour in ("red", "green"))
+    assert new.width().mean() < 1.4 * usual.width().mean()
+
+
 def test_columns_that_are_left_out_are_recorded(leaning):
     assert leaning[0].left_out_ == {"serial": "text that does not recur", "same": "one value"}
 

@@ -76,18 +76,23 @@ class Ensemble:
     def with_strangeness(self, sample: Reading) -> "Ensemble":
         """Measure how far each text column moves the mean on these rows, and so how far a new category may."""
         strangeness = np.zeros((len(self.encoder.features), len(self.targets)))
-        usual = self._means(sample)
+        usual, usual_share = self._means(sample)
         for j, feature in enumerate(self.encoder.features):
             if feature.kind == "text":
-                without = self._means(sample.losing({j: np.ones(len(sample), bool)}))
-                strangeness[j] = ((usual - without) ** 2).mean(1) * _beyond_the_known(len(feature.categories))
+                without, share = self._means(sample.losing({j: np.ones(len(sample), bool)}))
+                # Where a row is sure of a pile, its mixture was never trained, and may lie anywhere.
+                moved = np.average((usual - without) ** 2, axis=1, weights=usual_share * share + 1e-30)
+                strangeness[j] = moved * _beyond_the_known(len(feature.categories))
         return replace(self, strangeness=strangeness)
 
     @torch.no_grad()
-    def _means(self, reading: Reading) -> Floats:
+    def _means(self, reading: Reading) -> tuple[Floats, Floats]:
+        """(T, n) each: the mixtures' means, and their probabilities beside the piles'."""
         (prediction,) = self.predict(reading, len(reading), CPU)
         mixture = prediction.mixture
-        return (mixture.mean * mixture.log_weight.exp()).sum(0).view(len(self.targets), -1).double().numpy()
+        means = (mixture.mean * mixture.log_weight.exp()).sum(0)
+        shares = torch.ones_like(means) if prediction.piles is None else prediction.piles[-1]
+        return means.view(prediction.grid).double().numpy(), shares.view(prediction.grid).double().numpy()
 
     def _added_variance(self, reading: Reading) -> Floats | None:
         """(T, n), standardised, for times beyond the history and for new categories. None if there is none."""
