@@ -33,6 +33,7 @@ services:
       PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS: http://127.0.0.1:4200
       PREFECT_SERVER_UI_API_URL: /api
       PREFECT_SERVER_UI_STATIC_DIRECTORY: /home/skerry/ui
+      PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED: events,flow_runs  # runs go after 90 days
     ports:
       - 127.0.0.1:4200:4200
     depends_on:
@@ -48,6 +49,7 @@ services:
     environment:
       PREFECT_API_URL: http://prefect:4200/api
       PREFECT_API_AUTH_STRING: skerry:${PREFECT_PASSWORD:?}
+      SKERRY_NOTIFY: ${SKERRY_NOTIFY:-}
     volumes:
       - ${SKERRY_DATA:?set it in infra/.env to a folder that user 1000 can write to}:/data
     stop_grace_period: 90s

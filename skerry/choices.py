@@ -1,5 +1,7 @@
 """The choices that the library and the pipeline's settings share."""
 
+import re
+from collections.abc import Sequence
 from numbers import Real
 from typing import Any, Literal, get_args
 
@@ -22,3 +24,13 @@ def check_level(level: Any) -> float:
 def check_choice(name: str, value: object, choices: object) -> None:
     if value not in get_args(choices):
         raise Refusal(f"There is no {name} {value!r}. {did_you_mean(str(value), get_args(choices))}")
+
+
+def are_ordered(names: Sequence[str]) -> bool:
+    """Six or more names that differ only in their digits, such as demand_0000 and demand_0030."""
+    return len(names) >= 6 and len({re.sub(r"\d+", "0", name) for name in names}) == 1
+
+
+def share_units(targets: Sequence[str]) -> bool:
+    """Whether their widths may be averaged, as those of a curve's points may."""
+    return len(targets) == 1 or are_ordered(targets)

@@ -73,7 +73,7 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
 
     schedule: str = _setting("0 2 * * *", "When `skerry serve` starts the nightly run, as cron.")
     timezone: Annotated[str, AfterValidator(_zone)] = _setting("UTC", "The schedule's time zone.")
-    tracking: bool = _setting(True, "Move the threshold each night, so that live coverage returns to the level.")
+    tracking: bool = _setting(True, "Correct the sets by recent labels, so that live coverage holds the level.")
     retrain_days: float = _setting(14, "Retrain when the champion is this old and there are new labels.", gt=0)
     cooldown_days: float = _setting(5, "The least time between two automatic retrainings.", ge=0)
 

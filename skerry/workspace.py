@@ -123,7 +123,7 @@ class Workspace:
                 raise Refusal(f'{error}\n`skerry sql "SHOW TABLES"` lists the views.') from None
 
     def status(self) -> Status:
-        """The verdict, the champion, its test and live coverage, alarms, and the inbox."""
+        """The verdict with its reasons and advice, the champion, its test and live coverage, alarms, and the inbox."""
         return read_status(self.layout)
 
     def models(self) -> "pd.DataFrame":
@@ -149,20 +149,23 @@ class Workspace:
 
     @contextmanager
     def _prepared(self, first: Path, options: Mapping[str, object], *, must_be_new: bool = False) -> Iterator["Store"]:
+        from skerry.flows.notify import failure_told
         from skerry.sources.describing import describe
         from skerry.storage.creation import prepared
 
         given = {name: _plain(value) for name, value in options.items() if value is not None}
-        with prepared(self.layout, given, lambda chosen: describe(first, chosen), must_be_new=must_be_new) as store:
+        opening = prepared(self.layout, given, lambda chosen: describe(first, chosen), must_be_new=must_be_new)
+        with failure_told(self.layout), opening as store:
             if self._on_columns and not self.layout.expectations.exists():
                 self._on_columns(store.schema)
             yield store
 
     @contextmanager
     def _opened(self, *, needs_model: bool = True) -> Iterator["Store"]:
+        from skerry.flows.notify import failure_told
         from skerry.storage.store import opened
 
-        with opened(self.layout.root) as store:
+        with failure_told(self.layout), opened(self.layout.root) as store:
             if needs_model:
                 store.models.champion()
             yield store

@@ -13,6 +13,7 @@ import signal
 import sys
 from contextlib import nullcontext
 from dataclasses import replace
+from unittest import mock
 
 import pytest
 
@@ -34,17 +35,22 @@ class Told(io.StringIO):
         return len(text)
 
 
-def without_engine():
+def without_engine(change=setattr):
     from prefect import Flow, Task
 
-    from skerry.flows import chains, connection, pipeline, tasks, workers
+    from skerry.flows import connection, ending, pipeline, tasks, workers
+    from skerry.report.page import Report
 
     for module in (pipeline, tasks):
-        vars(module).update({name: it.fn for name, it in vars(module).items() if isinstance(it, Flow | Task)})
-    tasks.after = lambda _: {}
-    workers.side_by_side = lambda _, task, calls, threads: [task(**call) for call in calls]
-    connection.connected = lambda *_, **__: nullcontext()
-    chains.report = lambda *_: None
+        for name, it in list(vars(module).items()):
+            if isinstance(it, Flow | Task):
+                change(module, name, it.fn)
+    change(tasks, "after", lambda _: {})
+    change(tasks, "report", lambda *_: Report(None, {}))
+    change(workers, "side_by_side", lambda _, task, calls, threads: [task(**call) for call in calls])
+    change(connection, "connected", lambda *_, **__: nullcontext())
+    change(ending, "get_run_logger", mock.Mock())
+    change(ending, "create_markdown_artifact", mock.Mock())
 
 
 def child(arguments, pipe, kill_at=None, pause_at=None, most_bytes=None, engine=None):

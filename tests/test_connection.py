@@ -58,7 +58,7 @@ FOR_OTHER_SERVERS = {
 
 def from_forbidden_folder(parent):
     """Python's first arguments, to run the rest in a current folder that it cannot read."""
-    (parent / "forbidden").mkdir()
+    (parent / "forbidden").mkdir(exist_ok=True)
     return "-c", SHUT_IN, parent / "forbidden"
 
 

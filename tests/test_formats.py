@@ -52,13 +52,18 @@ def fill_inbox():
     shop(3000, 60, 1)[["order", *TARGETS]].to_csv(WS / "inbox/labels.csv", index=False)
 
 
-def assert_the_night_is_the_releases(tables):
-    """But for the numbers of its steps, which the upgrade has moved on by one."""
-    for table in tables:
-        columns = "COLUMNS(lambda c: c NOT IN ('seq', 'batch_id', 'unusual_column'))"
-        text = f"SELECT {columns} FROM files_of('{table}') ORDER BY ALL"
-        found, wanted = query(WS, text), query("next-night", text)
-        pd.testing.assert_frame_equal(found, wanted, rtol=1e-3, atol=1e-3)
+def assert_the_night_is_the_releases():
+    """But for the numbers of its steps, and for what tracking and the intervals of live coverage now make of it."""
+    changed = "'seq', 'batch_id', 'unusual_column', 'threshold', 'beta', 'picp_low', 'picp_high'"
+    tables = ("outcomes", "coverage", "batches", "records", "files", "models", "validations", "superseded")
+    texts = [
+        f"SELECT COLUMNS(lambda c: c NOT IN ({changed})) FROM files_of('{table}') ORDER BY ALL" for table in tables
+    ]
+    for text in (*texts, "SELECT record_id, target, level, novelty FROM predictions ORDER BY ALL"):
+        pd.testing.assert_frame_equal(query(WS, text), query("next-night", text), rtol=1e-3, atol=1e-3)
+    assert query(WS, "SELECT run, n FROM verdicts").to_numpy().tolist() == [
+        ["night", Workspace(WS).status().live[-1]["n"]]
+    ]
 
 
 def test_a_library_model_gives_the_same_sets_and_can_be_saved_again():
@@ -83,12 +88,16 @@ def test_reading_works_before_and_after_the_upgrade_which_changes_no_row():
     def read():
         workspace = Workspace(WS)
         page = workspace.report(rebuild=True).read_text().partition("<main>")[2]
-        return workspace.status(), workspace.sql("FROM manifest ORDER BY ALL").to_csv(), page
+        return (
+            workspace.status(),
+            workspace.sql("FROM manifest WHERE table_name <> 'verdicts' ORDER BY ALL").to_csv(),
+            page,
+        )
 
     tables, before = rows(), read()
     assert saved_format() == 1 and before[0].live and len(query(WS, "SHOW TABLES")) > 10
     with opened(WS) as store:
-        assert store.state.levels == (0.9, 0.5) and len(store.state.tracker) == 8
+        assert store.state.levels == (0.9, 0.5)
         last = store.ledger.last()
     assert saved_format() == FORMAT and "manifest" in (WS / "views.sql").read_text()
     assert read() == before and rows() == tables
@@ -100,7 +109,7 @@ def test_reading_works_before_and_after_the_upgrade_which_changes_no_row():
 def test_the_workspace_takes_a_new_night_and_a_new_training(cli):
     fill_inbox()
     cli(*NIGHT)
-    assert_the_night_is_the_releases(path.name for path in Path("next-night/tables").iterdir())
+    assert_the_night_is_the_releases()
     assert "410 training, 102 calibration and 68 test records" in cli("train").out  # as the release split them
     assert "Version 4 is the champion" in cli("calibrate").out
     shop(0, 400).to_csv("history.csv", index=False)
@@ -130,4 +139,4 @@ def test_a_killed_upgrade_happens_whole_or_not_at_all(moments):
         assert rows() == tables
     Command(WS.resolve(), *NIGHT).ends()
     assert saved_format() == FORMAT
-    assert_the_night_is_the_releases(["intervals", "outcomes", "coverage", "drift", "batches"])
+    assert_the_night_is_the_releases()

@@ -16,10 +16,12 @@ WS = Path("skerry-workspace")
 
 @pytest.fixture
 def night(cli, workspace):
+    today = datetime.now(UTC)
+
     def run(day, **files):
         for name, rows in files.items():
             rows.to_csv(workspace / "inbox" / f"{name}.csv", index=False)
-        return cli("nightly", "--as-of", (datetime.now(UTC) + timedelta(days=day)).isoformat()).out
+        return cli("nightly", "--as-of", (today + timedelta(days=day)).isoformat()).out
 
     return run
 
@@ -44,7 +46,6 @@ def test_late_partial_and_corrected_labels_are_judged_against_the_set_that_was_i
     # A later answer, given when the labels were known, must not be the one that is judged.
     records(rows).assign(price=5.0).to_csv("again.csv", index=False)
     cli("score", "again.csv")
-    threshold = query(WS, "SELECT threshold FROM batches ORDER BY batch_id")["threshold"]
     rows.loc[:29, "sales"] = 1000
     night(4, corrected=rows[["order", "sales"]], later=records(shop(6000, 1)))
 
@@ -58,7 +59,6 @@ def test_late_partial_and_corrected_labels_are_judged_against_the_set_that_was_i
     live = query(WS, "FROM coverage WHERE source = 'live' AND scope = 'joint' ORDER BY evaluated_at")
     assert live["n"].tolist() == [60, 60] and live["picp"][0] > 0.75
     assert live["picp"][1] == outcomes.groupby("record_id")["covered"].all().mean()
-    assert query(WS, "SELECT threshold FROM batches ORDER BY batch_id")["threshold"].iloc[-1] == threshold.iloc[-1]
     assert query(WS, "FROM worst_segments()")["n"].sum() == 60
 
 
@@ -89,18 +89,22 @@ def test_a_feature_alarm_without_new_labels_retrains_nothing(night):
     assert set(alarms["action"]) == {"no new labels"} and len(query(WS, "FROM models")) == 1
 
 
-def test_drift_widens_the_sets_raises_the_alarm_and_a_better_model_takes_over(night):
+def test_drift_moves_both_modes_raises_the_alarm_and_a_better_model_takes_over(night):
     batches = [shop(10_000 * day, 600, shift=4) for day in range(1, 5)]
     night(1, new=records(batches[0]))
     for day in (1, 2):
         night(1 + day, labels=batches[day - 1][["order", *TARGETS]], new=records(batches[day]))
-    thresholds = query(WS, "FROM batches ORDER BY batch_id")
-    assert (thresholds["threshold"].diff()[1:] > 0).all() and thresholds["untracked_threshold"].nunique() == 1
+    widths = query(WS, "SELECT avg(width) FROM predictions WHERE target = 'sales' GROUP BY batch_id").to_numpy()
+    assert widths.max() < 1.2 * widths.min()
+    assert query(WS, "SELECT signal FROM drift WHERE signal LIKE 'target:%'")["signal"].tolist() == ["target:sales"] * 2
     assert query(WS, "FROM drift WHERE signal = 'coverage' ORDER BY seq")["action"].iloc[-1] == "cooldown"
     assert "Version 2 is the champion: retrained on coverage" in night(6, labels=batches[2][["order", *TARGETS]])
     night(7, new=records(batches[3]))
+    night(8, labels=batches[3][["order", *TARGETS]])
     last = query(WS, "FROM batches ORDER BY batch_id").iloc[-1]
-    assert last["model_version"] == 2 and last["threshold"] > last["untracked_threshold"]
+    assert last["model_version"] == 2 and last["threshold"] == pytest.approx(last["untracked_threshold"], rel=0.2)
+    covered = query(WS, "SELECT newest_picp FROM verdicts WHERE run = 'night' ORDER BY seq")["newest_picp"].dropna()
+    assert covered.iloc[0] < 0.1 and (covered.iloc[1:] > 0.85).all()
 
 
 def test_a_worse_challenger_is_rejected_and_a_pinned_champion_is_left_alone(cli, night, workspace):
@@ -111,7 +115,7 @@ def test_a_worse_challenger_is_rejected_and_a_pinned_champion_is_left_alone(cli,
     cli("promote", "1")
     assert "(pinned)" in night(15, labels=spoiled[["order", "sales"]])
     cli("promote", "--unpin")
-    assert "Version 2 is rejected: retrained on age" in night(16)
+    assert "Version 2 is rejected: retrained on corrected, age" in night(16)
     assert "no new labels" in night(22)
     assert "(cooldown)" in night(23, labels=shop(5000, 9))
 
@@ -144,9 +148,11 @@ def test_labels_of_one_target_alone_steer_and_alarm_even_after_a_new_version(cli
     cli("calibrate")
     night(2, labels=rows[10:200][["order", "sales"]])
     out = night(3, labels=rows[200:][["order", "sales"]], new=records(shop(6000, 1)))
-    assert "coverage of sales alone" in out and "Alarm on coverage" in out and "sales alone" in cli("status").out
+    assert "Coverage of sales alone" in out and "Alarm on coverage" in out and "sales alone" in cli("status").out
     first, second = query(WS, "FROM batches ORDER BY batch_id").itertuples()
-    assert first.records == 400 and second.threshold > 2 * second.untracked_threshold
+    assert first.records == 400 and second.model_version == 2 and "Alarm on target:sales" in out
+    lowest = query(WS, "SELECT min(lower) FROM intervals WHERE target = 'sales' AND record_id = '006000'").iloc[0, 0]
+    assert lowest == pytest.approx(3 * shop(6000, 1)["price"][0] + 5, abs=2.5)
 
 
 def test_a_backfill_ages_the_model_and_a_refused_retraining_spoils_no_night(cli, night, workspace):

@@ -34,7 +34,7 @@ def contents(workspace):
     found = {name: query(workspace, f"{text} ORDER BY ALL").to_csv() for name, text in queries.items()}
     with opened(workspace) as store, store.ledger.database.connection() as db:
         found["stored"] = [db.sql(f"FROM {name}").shape[0] for name in ("records", "labels", "issued", "outcomes")]
-        found["tracker"] = store.state.tracker
+        found["slow"] = [slow.term for slow in store.state.slow.values()]
     return found | {"inbox": sorted(path.name for path in workspace.glob("inbox/**/*.csv"))}
 
 
@@ -123,7 +123,7 @@ NIGHT = {
         r"rename .*workspace/tables/records/",
     ],
     "monitor": [
-        r"mkdir .*pending/\d+/tables/drift",  # the tracker has moved, uncommitted
+        r"mkdir .*pending/\d+/tables/drift",  # the slow term has moved, uncommitted
         r"rename .*workspace/tables/coverage/",
         r"rename .*workspace/tables/outcomes/",
     ],

@@ -16,6 +16,7 @@ from skerry import BetaOptim, DisjointRegressor
 from skerry.conformal.rows import Rows
 from skerry.density.compute import Compute
 from skerry.errors import Refusal
+from skerry.plots.layout import distinct
 from skerry.report.evidence import Evidence
 from skerry.report.page import build
 from skerry.storage.layout import Layout
@@ -49,7 +50,8 @@ def test_a_training_report_needs_no_store_and_agrees_with_the_tables(cli, worksp
     (workspace / "store.duckdb").unlink()
     first, report = next((workspace / "reports").iterdir()), build(Layout(workspace))
     model = query(workspace, "FROM models").iloc[0]
-    assert f"on test records Coverage {model.picp:.1%} at a level of 90%" in words(report)
+    assert words(report).startswith("The promise is not tested on live labels yet Verdict untested.")
+    assert f"Coverage {model.picp:.1%} at a level of 90%" in words(report)
     assert f"among {model.n_test} test records" in words(report)
     assert set(report.artifacts) == {"coverage", "promotion", "validation"}
     assert {"Bonferroni's β", "one plain interval", "North", *TARGETS} <= drawn(report.artifacts["coverage"])
@@ -72,33 +74,24 @@ def test_the_plain_interval_is_calibrated_to_the_level_and_no_higher(workspace):
     assert (plain.pieces == 1).all() and 0.7 <= plain.contains(y).all(1).mean() < 0.705
 
 
-@pytest.mark.parametrize(
-    ("low", "share", "high", "verdict"),
-    [(0.85, 0.88, 0.91, "is kept"), (0.896, 0.897, 0.898, "somewhat under"), (0.3, 0.8, 0.99, "too few labels")],
-)
-def test_the_verdict_allows_for_chance(workspace, low, share, high, verdict):
-    figures = {"picp_low": low, "picp": share, "picp_high": high, "n": 100, "level": 0.9}
-    publish(workspace, "coverage", [figures | {"source": "live", "scope": "joint", "evaluated_at": datetime.now(UTC)}])
-    (workspace / "models" / "v0001" / "evidence.json").unlink()
-    assert verdict in build(Layout(workspace), "night").artifacts["coverage"].splitlines()[0]
-
-
 def test_only_the_furthest_of_400_features_are_drawn(workspace):
     check = {"checked_at": datetime.now(UTC), "threshold": 0.5, "action": "no new labels"}
     signals = [check | {"signal": f"feature:f{j}", "statistic": j / 400, "alarm": j > 200} for j in range(400)]
     publish(workspace, "drift", signals)
     report = build(Layout(workspace))
-    assert report.path.name.endswith("night.html")
     assert {name for name in drawn(report.artifacts["drift"]) if name[0] == "f"} == {f"f{j}" for j in range(385, 400)}
-    for said in ("199 of 400 features", "most of all f399.", "No live label has been judged", "Send new labels"):
+    for said in ("199 of 400 features", "most of all f399."):
         assert said in words(report)
 
 
 def test_a_workspace_with_no_model_has_a_report(workspace):
     models = workspace / "tables" / "models" / "models.parquet"
     pd.read_parquet(models)[:0].to_parquet(models)
+    for path in workspace.glob("tables/verdicts/*.parquet"):
+        pd.read_parquet(path)[:0].to_parquet(path)
     report = build(Layout(workspace))
-    assert words(report).startswith("There is no model yet What to do Run skerry train.")
+    assert words(report).startswith("There is no model yet Verdict untested. There is no model yet.")
+    assert "What to do Run skerry train." in words(report)
     assert "promotion" not in report.artifacts
 
 
@@ -123,7 +116,9 @@ def test_a_backtest_that_misses_says_so_and_names_stay_text(replayed):
         replayed.root, "SELECT sum(n), sum(covered) / sum(n) FROM backtest WHERE policy = 'nightly'"
     ).values
     assert report.path.name.endswith("backtest.html")
-    assert words(report).startswith(f"The promise is not being kept Coverage {share:.1%}")
+    assert words(report).startswith("The promise is not being kept Verdict broken")
+    assert f"Coverage {share:.1%} at a level" in words(report) and "Do not rely on these settings" in words(report)
+    assert "backtest report, as of 2024-01-07" in report.path.read_text("utf-8")
     assert f"among {n:.0f} records of the replay" in words(report)
     assert all(text in words(report) for text in (TARGET, SEGMENT, "a_[b]*.csv", "Quarantined because"))
     assert {TARGET, SEGMENT, "live outcomes"} <= drawn(report.path.read_text("utf-8"))
@@ -148,8 +143,24 @@ def test_a_browser_finds_no_error_and_asks_for_nothing(replayed):
         assert len(widths) >= 5 and min(widths) > 0
         assert page.locator("script, b").count() == 0 and TARGET in page.inner_text("main")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        page.set_viewport_size({"width": 360, "height": 800})
+        page.wait_for_function("[...document.images].every(image => image.complete && image.naturalWidth < 400)")
+        assert page.evaluate("[...document.querySelectorAll('html, .wide')].every(e => e.scrollWidth <= e.clientWidth)")
     assert not problems
     assert len([url for url in requests if not url.startswith("data:")]) == 1
+
+
+def test_long_names_stay_apart_and_large_numbers_whole():
+    names = [f"Distribution centre {place} (wholesale)" for place in ("North 1", "North 2", "South", "East")]
+    names += ["a" * 30 + middle + "z" * 30 for middle in ("1" + "m" * 30 + "1", "1" + "m" * 30 + "2", "2")]
+    short = distinct(names, 18)
+    assert len(set(short)) == len(names) and max(map(len, short)) <= 19 and "North 2" in short[1]
+    assert distinct(["same", "same"], 18) == ["same", "same"]
+    y = pd.DataFrame({"price": np.random.default_rng(0).normal(2.5e6, 1e5, 200)})
+    figure = BetaOptim().fit(y, 0 * y + 2.5e6).predict_sets(0 * y + 2.5e6).plot(y, rows=[0])
+    figure.draw_without_rendering()
+    axis = figure.axes[0].xaxis
+    assert not axis.get_offset_text().get_text() and "2.5M" in [label.get_text() for label in axis.get_ticklabels()]
 
 
 def sets_for(names):

@@ -1,20 +1,24 @@
 """`skerry serve` and the embedded server, as real processes."""
 
 import os
+import shutil
 import signal
 import socket
+import sqlite3
 import stat
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
 
 import httpx
 import psutil
 import pytest
 
-from skerry import Refusal, settings
+from skerry import Refusal, Workspace, settings
 from skerry.flows import server
 from tests.processes import DEADLINE, alive, free_port, listening, python, until
 from tests.samples import TARGETS, query, shop
 from tests.test_connection import FOR_OTHER_SERVERS, dead_proxy, from_forbidden_folder, profile
+from tests.test_notify import SECRET, listener
 
 pytestmark = pytest.mark.slow
 
@@ -75,7 +79,8 @@ def test_a_scheduled_night_finds_drift_and_a_better_model_takes_over(workspace):
         until(lambda: runs(api, retrain, "COMPLETED", "FAILED", "CRASHED") or runs(api, nightly, "FAILED"), "a retrain")
         models = query(workspace, "FROM models ORDER BY model_version")
         assert models["status"].tolist() == ["retired", "champion"]
-        assert "feature:price" in models["reason"][1]
+        assert "target:sales" in models["reason"][1]
+        assert "feature:price" in set(query(workspace, "FROM drift WHERE action = 'retrain'")["signal"])
         assert query(workspace, "SELECT records FROM batches")["records"].tolist() == [20]
 
         with python("-m", "skerry", "score", "--workspace", workspace, **user) as typed:
@@ -94,6 +99,74 @@ def test_a_scheduled_night_finds_drift_and_a_better_model_takes_over(workspace):
         assert not any(map(alive, children))
 
 
+def start(api, deployment, **fields):
+    """A run, once it has ended."""
+    run = api.post(f"/deployments/{deployment['id']}/create_flow_run", json=fields).raise_for_status().json()
+    ended = ("COMPLETED", "FAILED", "CRASHED")
+    return until(lambda: [one for one in runs(api, deployment, *ended) if one["id"] == run["id"]], "the run")[0]
+
+
+def logs(api, run):
+    found = api.post("/logs/filter", json={"logs": {"flow_run_id": {"any_": [run["id"]]}}}).json()
+    return [entry["message"] for entry in found]
+
+
+def test_a_served_run_shows_its_verdict_or_its_refusal_and_a_copy_keeps_to_itself(workspace):
+    rows, port = shop(5000, 200, shift=40), free_port()
+    rows.drop(columns=TARGETS).to_csv(workspace / "inbox/records.csv", index=False)
+    with python("-m", "skerry", "nightly", "--workspace", workspace) as typed:
+        assert typed.wait(DEADLINE) == 0
+    rows[["order", *TARGETS]].to_csv(workspace / "inbox/labels.csv", index=False)
+    url, secret = f"http://127.0.0.1:{port}/api", (workspace / "prefect/password").read_text()
+
+    with (
+        listener() as (hook, told),
+        serving(workspace, "--port", port, SKERRY_NOTIFY=hook) as serve,
+        client(url, secret) as api,
+    ):
+        assert serve.stdout.readline().startswith("Nightly at")
+        nightly, score = deployments(api)["nightly"], deployments(api)["score"]
+        night = start(api, nightly)
+        status = Workspace(workspace).status()
+        artifacts = api.post("/artifacts/filter", json={"artifacts": {"flow_run_id": {"any_": [night["id"]]}}}).json()
+        summary = next(one["data"] for one in artifacts if one["key"].startswith("summary-"))
+        assert status.verdict == "broken"
+        for text in (summary, "\n".join(logs(api, night)), told[0]["message"]):
+            assert all(part in text for part in ("Verdict: broken", *status.reasons, *status.advice))
+
+        refused = start(api, score, parameters={"files": ["absent.csv"]})
+        until(lambda: any("absent.csv" in line and "Finished" in line for line in logs(api, refused)), "its last line")
+        assert refused["state_type"] == "FAILED" and told[1]["title"].endswith("a run failed")
+        assert not any("Traceback" in line for line in logs(api, refused))
+        assert sum("There is no file" in line for line in logs(api, refused)) == 1
+
+        (schedule,) = nightly["schedules"]
+        api.patch(f"/deployments/{nightly['id']}/schedules/{schedule['id']}", json={"active": False}).raise_for_status()
+        soon = {
+            "type": "SCHEDULED",
+            "state_details": {"scheduled_time": (datetime.now(UTC) + timedelta(hours=1)).isoformat()},
+        }
+        missed = api.post(f"/deployments/{nightly['id']}/create_flow_run", json={"state": soon}).json()
+        serve.terminate()
+        assert serve.wait(DEADLINE) == 0
+
+    copy, long_ago = shutil.copytree(workspace, workspace.parent / "copy"), "2020-01-01 00:00:00.000000"
+    with closing(sqlite3.connect(copy / "prefect/prefect.db")) as db, db:  # as if it had lain for a long time
+        db.execute("UPDATE flow_run SET end_time = ? WHERE id = ?", [long_ago, refused["id"]])
+        overdue = "UPDATE flow_run SET expected_start_time = ?1, next_scheduled_start_time = ?1 WHERE id = ?2"
+        db.execute(overdue, [long_ago, missed["id"]])
+    (copy / "prefect/server.log").write_text("why it failed\n")
+    for folder in (workspace, copy):
+        shop(7000, 5).drop(columns=TARGETS).to_csv(folder / "inbox/next.csv", index=False)
+    with serving(copy, "--port", port) as serve, client(url, secret) as api:
+        assert "switched off" in serve.stdout.readline()
+        assert [api.get(f"/flow_runs/{run['id']}").status_code for run in (missed, refused, night)] == [404, 404, 200]
+        assert start(api, deployments(api)["nightly"])["state_type"] == "COMPLETED"
+    assert (workspace / "inbox/next.csv").exists() and not (copy / "inbox/next.csv").exists()
+    assert (copy / "prefect/server.log").read_text().startswith("why it failed")
+    assert not any(SECRET.encode() in path.read_bytes() for path in workspace.rglob("*") if path.is_file())
+
+
 def test_serve_registers_on_the_profiles_server_and_sigterm_ends_its_runs(workspace, prefect_server):
     secret = os.environ["PREFECT_API_AUTH_STRING"]
     theirs = profile(workspace.parent, PREFECT_API_URL=prefect_server, PREFECT_API_AUTH_STRING=secret)
@@ -103,7 +176,7 @@ def test_serve_registers_on_the_profiles_server_and_sigterm_ends_its_runs(worksp
     ):
         assert not serve.children()
         score = deployments(api)["score"]
-        assert score["parameters"] == {"workspace": str(workspace)}
+        assert str(workspace) not in str(score["parameters"]) + str(score["parameter_openapi_schema"])
         api.post(f"/deployments/{score['id']}/create_flow_run", json={}).raise_for_status()
         children = until(serve.children, "the run")
         serve.terminate()

@@ -86,7 +86,7 @@ def test_sets_are_nested_across_levels(model, new):
 def test_a_set_holds_what_the_score_says_and_next_to_nothing_more(model, new, level):
     X, y = new[0], new[1] + 0.3 * (new[1].index % 5 == 0)[:, None]  # fractions, even of whole targets
     depths = model.model_.depths(Rows(y.to_numpy(float), X), Compute.choose())
-    threshold, contained = model.model_.thresholds([level])[0], model.predict_sets(X, level).contains(y)
+    threshold, contained = model.model_.calibration.thresholds(level), model.predict_sets(X, level).contains(y)
     assert contained[depths <= threshold].all()
     assert (contained & (depths > threshold + 0.01)).mean() < 1e-3
 

@@ -97,7 +97,8 @@ def test_a_users_own_flow_runs_scores_ingests_and_queries_on_data_frames(api, tm
     assert before["calibrate"] == {"head"}
     assert before["evaluate"] == {"calibrate"}
     assert before["register"] == {"calibrate", "evaluate"}
-    assert "register" in before["select"] and before["publish"] == {"select"} and before["report"] == {"publish"}
+    assert "register" in before["select"] and before["publish"] == {"select"} and before["report"] == {"conclude"}
+    assert "publish" in before["conclude"]
     assert graph(api, runs[1], "publish")["publish"] == {"select", "score shard 0"}
 
 

@@ -6,8 +6,8 @@ import sys
 
 from skerry.cli import read_commands, write_commands
 from skerry.cli.options import app
-from skerry.cli.text import printable
 from skerry.errors import Refusal
+from skerry.report.lines import printable
 
 __all__ = ["app", "main", "read_commands", "write_commands"]
 DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.EACCES)

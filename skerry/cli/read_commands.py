@@ -1,13 +1,18 @@
 """The commands that look at a workspace. They read the published tables and take no lock."""
 
+import json
 import sys
+from dataclasses import asdict
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
+from skerry.choices import share_units
 from skerry.cli.options import DEFAULT_WORKSPACE, WorkspaceOption, app, open_workspace
-from skerry.cli.text import NO_IDS, coverage_words, say, write_csv, write_json, write_table
+from skerry.cli.text import say, write_csv, write_json, write_table
+from skerry.monitoring.verdict import Verdict
+from skerry.report.lines import coverage_words, verdict_lines
 
 TABLE_ROWS = 200  # a few screens; more belongs in a file
 
@@ -15,6 +20,11 @@ TABLE_ROWS = 200  # a few screens; more belongs in a file
 class Format(StrEnum):
     table = "table"
     csv = "csv"
+    json = "json"
+
+
+class StatusFormat(StrEnum):
+    text = "text"
     json = "json"
 
 
@@ -43,9 +53,15 @@ def sql(
 
 
 @app.command()
-def status(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
+def status(
+    format: Annotated[StatusFormat, typer.Option(help="json is one object, for programs.")] = StatusFormat.text,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
     """Say how the workspace stands."""
     found = open_workspace(workspace).status()
+    if format is StatusFormat.json:
+        print(json.dumps(asdict(found), default=str))
+        return
     say(f"Workspace  {workspace.resolve()}")
     say("Stored     {stored:,} rows from {files:,} files; {quarantined:,} quarantined".format(**found.stored))
     if champion := found.champion:
@@ -56,8 +72,6 @@ def status(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
         say("Model      none yet; run `skerry train`")
     for row in found.live:
         say(f"Live       {coverage_words(row)}, in the 30 days to {row['day']}")
-    if not found.has_ids:
-        say(f"Live       {NO_IDS}")
     if found.batch:
         say("Last batch {records:,} records at {scored}, by version {model_version}".format(**found.batch))
     for row in found.alarms:
@@ -66,6 +80,9 @@ def status(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
         say(f"Inbox      {len(found.waiting)} waiting")
     if found.refused:
         say(f"Refused    {len(found.refused)} in {found.refused[0].parent}, each with its reason")
+    if found.decided:
+        say(f"Decided    {found.decided}")
+    say("\n".join(verdict_lines(Verdict(found.verdict, found.reasons, found.advice))))
 
 
 @app.command()
@@ -73,10 +90,13 @@ def models(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     """List the model versions."""
     from skerry.storage import published
 
-    rows = published.rows(open_workspace(workspace).layout, "status.models")
+    layout = open_workspace(workspace).layout
+    rows = published.rows(layout, "status.models")
     if not rows:
         say("There is no model yet. Run `skerry train`.")
         return
+    if not share_units([target["name"] for target in layout.description()["schema"]["targets"]]):
+        rows = [{name: value for name, value in row.items() if name != "width"} for row in rows]
     rounded = [isinstance(value, float) for value in rows[0].values()]
     write_table(list(rows[0]), [list(row.values()) for row in rows], rounded)
 

@@ -83,10 +83,15 @@ def nightly(
     as_of: Annotated[
         str | None, typer.Option(metavar="TIME", help="The time to record, for a backfill; UTC unless it has a zone.")
     ] = None,
+    fail_on_alarm: Annotated[
+        bool, typer.Option("--fail-on-alarm", help="Exit 3 if broken, too_wide or stale, or if a file was set aside.")
+    ] = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Ingest the inbox, judge labels, track, check drift, score and report."""
-    _do(workspace, lambda opened: opened.nightly(as_of))
+    done = _do(workspace, lambda opened: opened.nightly(as_of))
+    if fail_on_alarm and done.alarms:
+        raise typer.Exit(3)
 
 
 @app.command()
@@ -127,15 +132,18 @@ def serve(
     layout = open_workspace(workspace).layout
     settings = read_settings(layout)
 
-    def announce(url: str, own: bool) -> None:
+    def announce(url: str, own: bool, is_scheduled: bool) -> None:
         login = f"; sign in with the line in {layout.prefect / 'password'}" if own else ""
         say(f"Serving at {url.removesuffix('/api')}{login}.")
-        say(f"Nightly at '{settings.schedule}' ({settings.timezone}), from {layout.inbox}. Ctrl-C stops it.")
+        if is_scheduled:
+            say(f"Nightly at '{settings.schedule}' ({settings.timezone}), from {layout.inbox}. Ctrl-C stops it.")
+        else:
+            say("No night will run by itself: the schedule is switched off. Switch it on in the UI, under `nightly`.")
 
     serving.serve(layout, port, announce)
 
 
-def _do(folder: Path, command: Callable[["Workspace"], "Done"]) -> None:
+def _do(folder: Path, command: Callable[["Workspace"], "Done"]) -> "Done":
     """Run a command with its progress on stderr, and then print its summary."""
     from skerry.flows.connection import quiet_console
 
@@ -145,4 +153,6 @@ def _do(folder: Path, command: Callable[["Workspace"], "Done"]) -> None:
     if not any(isinstance(handler, StderrHandler) for handler in logger.handlers):
         logger.addHandler(StderrHandler())
     workspace = open_workspace(folder, on_columns=summary.columns)
-    summary.of(command(workspace), workspace)
+    done = command(workspace)
+    summary.of(done, workspace)
+    return done

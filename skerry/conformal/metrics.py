@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from skerry.arrays import Bools, Floats, Ints
-from skerry.conformal.rows import Rows
+from skerry.conformal.rows import Rows, equal_weights
 from skerry.conformal.sets import Sets
 from skerry.frames import as_codes
 
@@ -45,6 +46,8 @@ class Outcomes:
     segments: pd.Series | None = None
     clusters: Ints | None = None
     equally: bool = False  # whether clusters are entities, which each weigh the same
+    turns: Floats | None = None  # (n, T), for live labels: the step at which each was first judged
+    correlation: float = 0.0  # between the misses of one such step
 
     @classmethod
     def of_sets(cls, sets: Sets, rows: Rows) -> Self:
@@ -64,17 +67,28 @@ class Outcomes:
 
         segments = records["segment"] if segmented else None
         clusters = pd.factorize(records["cluster"])[0] if records["cluster"].notna().any() else None
-        return cls(targets, spread("missed_by"), spread("width"), spread("median"), segments, clusters, equally)
+        turns = spread("turn") if "turn" in table else None
+        return cls(targets, spread("missed_by"), spread("width"), spread("median"), segments, clusters, equally, turns)
+
+    @property
+    def missed(self) -> Floats:
+        """(n, T): 1 or 0, and NaN for no label."""
+        return np.sign(self.missed_by)
+
+    @cached_property
+    def weights(self) -> Floats:
+        return equal_weights(len(self.missed_by), self.clusters if self.equally else None)
 
     def set_score(self, level: float) -> Floats:
         """The interval score, for unions: width, plus 2/α times the distance by which the label is missed."""
         return self.width + 2 / (1 - level) * self.missed_by
 
-    def coverage(self) -> list[Coverage]:
-        """Jointly, by target, by magnitude and by segment."""
-        return [self._over(rows, *stratum) for rows, *stratum in self._strata() if rows.any()]  # type: ignore[arg-type]
+    def coverage(self, *, marginal: bool = False) -> list[Coverage]:
+        """Jointly, by target, by magnitude and by segment. With `marginal`, a segment's is each target's own."""
+        strata = self._strata(marginal or len(self.targets) == 1)
+        return [self._over(rows, *stratum) for rows, *stratum in strata if rows.any()]  # type: ignore[arg-type]
 
-    def _strata(self) -> Iterator[tuple[Bools, str, int | None, str | None]]:
+    def _strata(self, by_target: bool) -> Iterator[tuple[Bools, str, int | None, str | None]]:
         """Each stratum's rows, scope, target and name."""
         known = ~np.isnan(self.missed_by)
         complete = np.asarray(known.all(1))
@@ -88,21 +102,24 @@ class Outcomes:
         if self.segments is not None:
             codes = as_codes(self.segments, len(known), "segments")[0]
             first_spellings = self.segments.fillna("").groupby(codes).first()
-            only_target = 0 if len(self.targets) == 1 else None
+            labelled: dict[int | None, Bools] = dict(enumerate(known.T)) if by_target else {None: complete}
             for code, name in first_spellings.items():
-                yield complete & (codes == code), "segment", only_target, name
+                yield from ((rows & (codes == code), "segment", target, name) for target, rows in labelled.items())
 
     def _over(self, rows: Bools, scope: str, j: int | None, stratum: str | None) -> Coverage:
-        covered = self.missed_by[rows] == 0 if j is None else self.missed_by[rows, j, None] == 0
-        clusters = None if self.clusters is None else self.clusters[rows]
-        share = picp(np.asarray(covered.all(1)), clusters, self.equally)
+        targets = slice(None) if j is None else slice(j, j + 1)
+        covered = np.asarray((self.missed_by[:, targets][rows] == 0).all(1))
+        if self.turns is None:
+            share = picp(covered, None if self.clusters is None else self.clusters[rows], self.equally)
+        else:
+            share = _live_picp(covered, self.weights[rows], self.turns[:, targets][rows].max(1), self.correlation)
         if j is None:
             return Coverage(scope, None, stratum, len(covered), *share, None)
         return Coverage(scope, self.targets[j], stratum, len(covered), *share, float(self.width[rows, j].mean()))
 
 
 def picp(covered: Bools, clusters: Ints | None = None, equally: bool = False) -> Share:
-    """The share covered, and its Clopper–Pearson 95% interval.
+    """The share covered, and its 95% interval.
 
     Rows of one cluster miss together, so the interval counts the effective rows that the spread between
     clusters implies. With `equally`, as for entities, each cluster weighs the same and counts once.
@@ -116,9 +133,35 @@ def picp(covered: Bools, clusters: Ints | None = None, equally: bool = False) ->
         else:
             variance = ((hits - share * sizes) ** 2).sum() / n**2 * count / max(count - 1, 1)
             n = float(np.clip(share * (1 - share) / variance, count, n)) if variance else count
+    return share, *interval(share, n)
+
+
+def _live_picp(covered: Bools, weights: Floats, turns: Floats, correlation: float) -> Share:
+    """The spread between nights is no guide here: a few bad nights would make any shortfall look like chance."""
+    night = np.unique(turns, return_inverse=True)[1]
+    n = effective_rows(np.bincount(night, weights), np.bincount(night, weights**2), correlation)[-1]
+    share = float(np.average(covered, weights=weights))
+    return share, *interval(share, n)
+
+
+def interval(share: float, n: float) -> tuple[float, float]:
+    """Clopper and Pearson's, at 95%, for a number of rows that need not be whole."""
     low = betaincinv(share * n, (1 - share) * n + 1, 0.025) if share > 0 else 0
     high = betaincinv(share * n + 1, (1 - share) * n, 0.975) if share < 1 else 1
-    return share, float(low), float(high)
+    return float(low), float(high)
+
+
+def effective_rows(totals: Floats | Ints, squares: Floats | Ints, correlation: float) -> Floats:
+    """How many independent rows the first night is worth, the first two, and so on.
+
+    Each night has the total of its rows' weights, and of their squares.
+    """
+    return np.asarray(totals.cumsum() ** 2 / ((1 - correlation) * squares + correlation * totals**2).cumsum())
+
+
+def spreads(y: Floats) -> Floats:
+    """(T,): what to divide widths by, so that targets in unlike units can be averaged. It is 1 for a constant."""
+    return np.asarray(pd.DataFrame(y).std(ddof=0).replace(0, np.nan).fillna(1))
 
 
 def fifths(magnitude: Floats) -> Ints:

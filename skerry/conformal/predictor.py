@@ -89,6 +89,7 @@ class Disjoint:
     reading: Reading
     compute: Compute
     with_medians: bool = False  # which then come from the same pass through the density as the sets
+    shift: Floats | None = None  # (n, T), by which each row's density is moved, in standardised units
     hull: ClassVar[bool] = False
 
     def scores(self, y: Floats) -> Floats:
@@ -134,6 +135,18 @@ class Disjoint:
         targets = self.predictor.density.targets
         return targets.value(self._map(lambda pieces, _: [pieces.medians()])[0], np.arange(len(targets)))
 
+    def errors(self, y: Floats) -> tuple[Floats, Floats]:
+        """(n, T) each, standardised: a label less its mixture's mean, or NaN at a pile; and that mixture's σ."""
+        u = self._tensor(self.predictor.density.targets.count(y).T)
+
+        def work(pieces: Pieces, rows: slice) -> list[Tensor]:
+            mean, sigma = (part.view(pieces.grid) for part in pieces.prediction.mixture.moments())
+            errors = pieces.units.standard(u[:, rows]) - mean
+            return [errors.masked_fill((u[:, rows] == pieces.units.piles).any(0), math.nan).T, sigma.T]
+
+        errors, spreads = self._map(work)
+        return errors, spreads
+
     def _scores(self, y: Floats, *, spread_ties: bool) -> Floats:
         targets = self.predictor.density.targets
         u = targets.count(y)
@@ -167,13 +180,17 @@ class Disjoint:
         chunk = max(FEWEST_CHUNK_ROWS, self.compute.slots // len(density.targets))
         chunks_a_thread = math.ceil(n / self.compute.threads / chunk)
         block = chunk * max(1, min(chunks_a_thread, BLOCK_ROWS // chunk))
+        shift = None if self.shift is None or not self.shift.any() else self._tensor(self.shift.T).float()
 
         @torch.inference_mode()
         def run(start: int) -> list[Tensor]:
             results = []
             predictions = density.predict(self.reading[start : start + block], chunk, device)
             for number, prediction in enumerate(predictions):
-                results.append(work(Pieces(prediction, head), _rows(start + number * chunk, prediction)))
+                rows = _rows(start + number * chunk, prediction)
+                if shift is not None:
+                    prediction = replace(prediction, mixture=prediction.mixture.moved(shift[:, rows].flatten()))
+                results.append(work(Pieces(prediction, head), rows))
             return [torch.cat(parts).cpu() for parts in zip(*results, strict=True)]
 
         blocks = self.compute.map(run, range(0, max(n, 1), block))

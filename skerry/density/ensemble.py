@@ -89,8 +89,7 @@ class Ensemble:
     def _means(self, reading: Reading) -> tuple[Floats, Floats]:
         """(T, n) each: the mixtures' means, and their probabilities beside the piles'."""
         (prediction,) = self.predict(reading, len(reading), CPU)
-        mixture = prediction.mixture
-        means = (mixture.mean * mixture.log_weight.exp()).sum(0)
+        means = prediction.mixture.moments()[0]
         shares = torch.ones_like(means) if prediction.piles is None else prediction.piles[-1]
         return means.view(prediction.grid).double().numpy(), shares.view(prediction.grid).double().numpy()
 

@@ -30,6 +30,15 @@ class Mixture:
     def blurred(self, variance: Tensor) -> "Mixture":
         return replace(self, sigma=(self.sigma.square() + variance).sqrt())
 
+    def moved(self, shift: Tensor) -> "Mixture":
+        return replace(self, mean=self.mean + shift)
+
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """The mean and the standard deviation."""
+        weight = self.log_weight.exp()
+        mean = (weight * self.mean).sum(0)
+        return mean, (weight * (self.sigma.square() + (self.mean - mean).square())).sum(0).sqrt()
+
     def log_density(self, y: Tensor) -> Tensor:
         z = (y - self.mean) / self.sigma
         return _log_sum(self.log_weight - self.sigma.log() - 0.5 * z.square()) - LOG_ROOT_2PI

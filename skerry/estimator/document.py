@@ -25,7 +25,7 @@ from skerry.density.reading import Reading
 from skerry.density.targets import Target, Targets
 from skerry.density.trend import Trend
 from skerry.estimator.kept import Kept
-from skerry.estimator.model import Model, Origin, Params
+from skerry.estimator.model import Model, Origin, Params, Span
 from skerry.monitoring.drift import Profile
 
 Json = dict[str, Any]
@@ -41,6 +41,7 @@ PARAMS = {
     "seed": "random_state",
 }
 ORIGIN = {"columns": "columns", "columns_are_named": "named", "y_is_flat": "flat", "training_rows": "rows"}
+SPAN = {"trained_since": "training", "calibrated_since": "calibration"}
 PROFILE = {"edges": "edges", "shares": "shares", "rows": "rows"}
 FEATURE = {
     "name": "name",
@@ -104,7 +105,7 @@ def write(model: Model) -> tuple[Json, Tensors]:
     ensemble, calibration = model.ensemble, model.calibration
     content = {
         "params": _written(model.params, PARAMS),
-        "origin": _written(model.origin, ORIGIN),
+        "origin": _written(model.origin, ORIGIN) | _written(model.origin.span, SPAN),
         "profiles": [{"feature": one.feature.name} | _written(one, PROFILE) for one in model.origin.profiles],
         "features": [_written(feature, FEATURE) for feature in ensemble.encoder.features],
         "left_out": to_json(ensemble.encoder.left_out),
@@ -156,7 +157,7 @@ def read(content: Json, tensors: Tensors) -> Model:
         tuple(content["calibration"]["segments"]),
     )
     params = Params(**_read(content["params"], PARAMS))
-    origin = Origin(**_read(content["origin"], ORIGIN), profiles=profiles)
+    origin = Origin(**_read(content["origin"], ORIGIN), profiles=profiles, span=Span(**_read(content["origin"], SPAN)))
     kept = _kept_read(tensors, ensemble.encoder) if "kept.rows" in tensors else None
     return Model(Predictor(ensemble, head, tails), params, origin, calibration, kept)
 

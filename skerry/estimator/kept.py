@@ -37,6 +37,8 @@ class Adjustment:
 
     thresholds: Floats  # (S + 1, T) depths
     odds: Odds
+    missed: Floats  # (kept rows, T): 1 or 0, and NaN for no label
+    width: Floats  # (kept rows, T)
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,8 @@ class Kept:
                     thresholds = np.maximum(thresholds, own.among(gaps).thresholds(level))
         segment = np.zeros(len(self.y), int) if own.segments is None else own.segments
         (sets,) = answer.sets([Cut(level, calibration.tails.score(thresholds), segment, segment < 0)])
-        return Adjustment(thresholds, Odds.fit(sets, self.y))
+        missed = np.where(np.isnan(self.y), np.nan, ~sets.contains(self.y))
+        return Adjustment(thresholds, Odds.fit(sets, self.y), missed, sets.width())
 
     def _gaps(self, predictor: Predictor, lost: Mapping[int, Bools]) -> Ints:
         """The rows that have gaps of their own in all these features."""

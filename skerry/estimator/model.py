@@ -7,20 +7,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skerry.arrays import Floats, Ints
+from skerry.arrays import Floats
 from skerry.choices import Method, Objective, Preset
-from skerry.conformal.answer import Cut
 from skerry.conformal.calibration import Calibration
 from skerry.conformal.predictor import Disjoint, Predictor
-from skerry.conformal.probabilities import recalibrated
 from skerry.conformal.rows import Rows
 from skerry.conformal.sets import Sets
 from skerry.density.compute import Compute
 from skerry.density.ensemble import Ensemble
+from skerry.density.reading import Reading
 from skerry.density.targets import Declared, Targets
-from skerry.estimator.kept import Kept
+from skerry.estimator.kept import Adjustment, Kept
+from skerry.estimator.limits import Limits
 from skerry.monitoring.drift import Profile
-from skerry.monitoring.tracking import Tracker
+from skerry.monitoring.tracking import Tracking
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,17 @@ class Params:
 
 
 @dataclass(frozen=True)
+class Span:
+    """In a workspace, the turns from which a model's rows are taken. They are above 0 after a break."""
+
+    training: float = 0.0
+    calibration: float = 0.0  # which holds for its test rows and its tracking too
+
+
+ALL_ROWS = Span()
+
+
+@dataclass(frozen=True)
 class Origin:
     """What a model was trained on."""
 
@@ -44,6 +55,7 @@ class Origin:
     flat: bool  # whether y had one axis
     rows: int | None = None  # None for a model that the library saved in format 1
     profiles: tuple[Profile, ...] = ()  # for a workspace's drift alarms
+    span: Span = ALL_ROWS
 
 
 @dataclass(frozen=True)
@@ -79,15 +91,17 @@ class Model(Fitted):
     calibration: Calibration
     kept: Kept | None  # None for a model that was calibrated in format 1
 
-    def thresholds(
-        self, levels: Sequence[float], tracker: Tracker | None = None, depths: Floats | None = None
-    ) -> Floats:
-        """(levels, S + 1, T): these depths, or else the calibrated ones, moved by the tracker and kept nested."""
-        depths = self.calibration.nested(levels, depths)
-        if tracker is None:
-            return depths
-        moved = tracker.moved(depths, levels, self.calibration.segment_names)
-        return self.calibration.nested(levels, moved)
+    def limits(self, reading: Reading, levels: Sequence[float], compute: Compute, segments: Any) -> Limits:
+        """Each row's calibrated thresholds, which depend on its segment and on the cells that it has lost."""
+        calibration = self.calibration
+        cuts = calibration.cuts(levels, segments, len(reading))
+        if self.kept is None:
+            return Limits(cuts, calibration.nested(levels), cuts[0].segment, None, np.zeros(len(reading), np.int64))
+        by_level, pattern = self.kept.adjustments(self.predictor, calibration, reading, levels, compute)
+        depths = np.array([np.concatenate([one.thresholds for one in adjustments]) for adjustments in by_level])
+        which = pattern * len(cuts[0].scores) + cuts[0].segment
+        odds = [[one.odds for one in adjustments] for adjustments in by_level]
+        return Limits(cuts, calibration.nested(levels, depths), which, odds, pattern)
 
     def sets(
         self,
@@ -96,23 +110,23 @@ class Model(Fitted):
         compute: Compute,
         *,
         segments: Any = None,
-        tracker: Tracker | None = None,
+        tracking: Tracking | None = None,
         medians: bool = False,
     ) -> list[Sets]:
         """Sets at several levels, from one pass through the density."""
-        cuts = self.calibration.cuts(levels, segments, len(table))
         reading = self.predictor.density.read(table)
-        answer = Disjoint(self.predictor, reading, compute, with_medians=medians)
-        if self.kept is None:
-            return answer.sets(self._moved(cuts, [self.thresholds(levels, tracker)], np.zeros(len(table), int)))
+        limits = self.limits(reading, levels, compute, segments)
+        if tracking:
+            limits = limits.tracked(tracking, segments)
+        answer = Disjoint(self.predictor, reading, compute, with_medians=medians, shift=limits.shift)
+        found = answer.sets(limits.as_cuts(self.calibration))
+        return [limits.with_probabilities(sets, number) for number, sets in enumerate(found)]
 
-        by_level, pattern = self.kept.adjustments(self.predictor, self.calibration, reading, levels, compute)
-        by_pattern = np.array([[one.thresholds for one in adjustments] for adjustments in by_level]).swapaxes(0, 1)
-        cuts = self._moved(cuts, [self.thresholds(levels, tracker, depths) for depths in by_pattern], pattern)
-        return [
-            recalibrated(sets, [one.odds for one in adjustments], pattern)
-            for sets, adjustments in zip(answer.sets(cuts), by_level, strict=True)
-        ]
+    def usual(self, level: float, compute: Compute) -> Adjustment | None:
+        """How the calibration rows that were kept fare at a level."""
+        if self.kept is None:
+            return None
+        return self.kept.adjustments(self.predictor, self.calibration, self.kept.reading[:0], [level], compute)[0][0][0]
 
     def medians(self, table: pd.DataFrame, compute: Compute) -> Floats:
         return Disjoint(self.predictor, self.predictor.density.read(table), compute).medians()
@@ -121,11 +135,3 @@ class Model(Fitted):
         """(n, T): the least threshold at which each label is in its set. NaN for none, inf if no set can hold it."""
         scores = Disjoint(self.predictor, self.predictor.density.read(rows.table), compute).scores(rows.y)
         return self.calibration.tails.depth(scores)
-
-    def _moved(self, cuts: Sequence[Cut], by_pattern: Sequence[Floats], pattern: Ints) -> list[Cut]:
-        """Cuts at other depths, which are (levels, S + 1, T) for each pattern of lost cells."""
-        scores = self.calibration.tails.score(np.concatenate(by_pattern, axis=1))
-        return [
-            replace(cut, scores=own, segment=pattern * len(cut.scores) + cut.segment)
-            for cut, own in zip(cuts, scores, strict=True)
-        ]

@@ -21,6 +21,8 @@ def from_format_1(content: Json, tensors: Tensors) -> tuple[Json, Tensors]:
             "columns_are_named": top["named"],
             "y_is_flat": top["flat"],
             "training_rows": top.get("n_train"),  # only a workspace's models had this, and the profiles
+            "trained_since": 0.0,
+            "calibrated_since": 0.0,
         },
         "profiles": [profile | {"feature": profile["feature"]["name"]} for profile in top.get("profiles", ())],
         "features": [_feature(feature) for feature in predictor["encoder"]["features"]],

@@ -4,19 +4,18 @@ from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
 
-from prefect.artifacts import create_markdown_artifact
-
 from skerry.density.planning import Trained
-from skerry.estimator.model import Model
+from skerry.estimator.model import ALL_ROWS, Model, Span
 from skerry.flows import tasks, workers
-from skerry.report.facts import Kind
+from skerry.monitoring.afresh import Afresh
 from skerry.storage.store import Store
-from skerry.tasks.gate import Ruling
+from skerry.tasks.gate import Ruling, spans
 from skerry.tasks.plan import Planned
 from skerry.tasks.progress import bar
 from skerry.tasks.publish import Scored
 from skerry.tasks.register import Registered
 from skerry.tasks.resources import compute_for
+from skerry.tasks.split import Roles
 from skerry.tasks.validate import Validated
 
 
@@ -33,36 +32,35 @@ def train_groups(store: Store, planned: Planned) -> list[Trained]:
         return workers.side_by_side(store, tasks.train, calls, threads=compute_for(store.settings).threads)
 
 
-def new_model(store: Store, now: datetime, after: object = None) -> Model:
-    """split → plan → train → head → calibrate"""
-    planned = tasks.plan(store, tasks.split(store, now, **tasks.after(after)))
+def new_model(store: Store, roles: Roles, span: Span = ALL_ROWS) -> Model:
+    """plan → train → head → calibrate"""
+    planned = tasks.plan(store, roles, span)
     return tasks.calibrate(store, tasks.head(planned, train_groups(store, planned)))
 
 
 def adopt(store: Store, model: Model, now: datetime, reason: str, trained_at: datetime | None = None) -> Registered:
     """evaluate → register"""
-    return tasks.register(store, model, tasks.evaluate(store, model), Ruling(True, reason), now, trained_at)
+    return tasks.register(store, tasks.evaluate(store, model), Ruling(model, True, reason), now, trained_at)
 
 
-def challenge(store: Store, model: Model, now: datetime, reason: str) -> Registered:
-    """evaluate and gate → register"""
-    return tasks.register(store, model, tasks.evaluate(store, model), tasks.gate(store, model, reason), now)
+def challenge(store: Store, now: datetime, reason: str, after: object = None) -> Registered:
+    """split → a new model, or two after a break → gate → evaluate → register"""
+    roles = tasks.split(store, now, **tasks.after(after))
+    ruling = tasks.gate(store, [new_model(store, roles, span) for span in spans(store)], reason)
+    return tasks.register(store, tasks.evaluate(store, ruling.model), ruling, now)
 
 
 def score(
-    store: Store, now: datetime, after: object, files: Sequence[int] = (), renew_from: int | None = None
+    store: Store,
+    now: datetime,
+    after: object,
+    files: Sequence[int] = (),
+    renew_from: int | None = None,
+    found: Afresh | None = None,
 ) -> Scored:
     """select → score, once for each shard → publish"""
-    batch = tasks.select(store, now, files, renew_from, **tasks.after(after))
+    batch = tasks.select(store, now, files, renew_from, found, **tasks.after(after))
     calls = [{"batch": batch, "shard": shard} for shard in batch.shards]
     with bar(f"Scoring {batch.records:,} records", batch.records):
         answered = workers.side_by_side(store, tasks.score, calls, threads=1)  # a shard uses every core
     return tasks.publish(store, batch, answered)
-
-
-def report(store: Store, kind: Kind, after: object) -> Path:
-    """report, with its sections as artifacts"""
-    built = tasks.report(store, kind, **tasks.after(after))
-    for key, markdown in built.artifacts.items():
-        create_markdown_artifact(markdown, key=key)
-    return built.path

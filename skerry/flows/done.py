@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from skerry.monitoring.verdict import ALARMING, Verdict
 from skerry.tasks.monitor import Watch
 from skerry.tasks.publish import Scored
 from skerry.tasks.register import Registered
@@ -19,4 +20,12 @@ class Done:
     trained: Registered | None = None
     scored: Scored | None = None
     policies: list[Replayed] = field(default_factory=list)
+    verdict: Verdict | None = None
     report: Path | None = None
+    summary: str = ""
+
+    @property
+    def alarms(self) -> list[str]:
+        """What in it needs a person."""
+        found = [self.verdict.verdict] if self.verdict and self.verdict.verdict in ALARMING else []
+        return [*found, *["a file was set aside"] * bool(self.refused)]

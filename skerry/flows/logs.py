@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from skerry.errors import Refusal
+
 WEB_LOGGERS = ("uvicorn", "fastapi")  # Prefect configures them for its server's sake
 
 
@@ -28,6 +30,21 @@ def quiet_console(level: str = "CRITICAL") -> None:
 def send_to_prefect() -> None:
     """Show what Skerry logs during a flow or task on that run's page in the UI."""
     logging.getLogger("skerry").addHandler(_ToPrefect())
+
+
+def shorten_refusals() -> None:
+    """A refusal is no bug. Prefect would log its traceback for the task, for the flow and for the process."""
+    for name in ("prefect.task_runs", "prefect.flow_runs"):
+        logging.getLogger(name).addFilter(_is_no_repeated_refusal)
+
+
+def _is_no_repeated_refusal(record: logging.LogRecord) -> bool:
+    """The flow's last line, with its state, gives the message."""
+    if not str(getattr(record, "flow_name", "")).startswith(("skerry", "<unknown>")):  # the latter is the process's
+        return True
+    if record.exc_info:
+        return not isinstance(record.exc_info[1], Refusal)
+    return not (record.name == "prefect.task_runs" and Refusal.__name__ in record.getMessage())
 
 
 class _ToPrefect(logging.Handler):

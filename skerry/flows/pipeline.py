@@ -10,17 +10,19 @@ from prefect.events import emit_event
 from prefect.settings import get_current_settings
 
 from skerry.errors import Refusal
-from skerry.flows import chains, tasks
+from skerry.flows import chains, ending, logs, notify, tasks
 from skerry.flows.done import Done
 from skerry.flows.served import DRIFT_EVENT, resource_id, served_at
 from skerry.storage.store import Store, opened
 from skerry.tasks import inbox, progress
+from skerry.tasks.monitor import Watch
 from skerry.tasks.replay import History
 from skerry.tasks.store import Mode
 
 log = logging.getLogger(__name__)
 if logging.getLogger("skerry").level == logging.NOTSET:
     logging.getLogger("skerry").setLevel(logging.INFO)  # so that runs show their progress in the UI
+logs.shorten_refusals()
 flow = partial(prefect.flow, persist_result=False)  # also inside a user's flow that persists its own
 
 
@@ -44,8 +46,7 @@ def run(workspace: Path, file: Path, score: list[Path], mode: Mode = None) -> Do
         # These are stored after training, so that any labels in them stay unseen.
         new = [tasks.store(store, rows, now, mode, to="score") for rows in to_score]
         scored = chains.score(store, now, [trained, *new], [one.seq for one in new], renew_from=stored.seq)
-        report = chains.report(store, "training", scored)
-        return Done([stored, *new], trained=trained, scored=scored, report=report)
+        return ending.reported(store, Done([stored, *new], trained=trained, scored=scored), "training", now)
 
 
 @flow(name="skerry-ingest")
@@ -54,7 +55,7 @@ def ingest(workspace: Path, files: list[Path], mode: Mode = None) -> Done:
     with opened(workspace) as store:
         is_first = not store.layout.expectations.exists()
         valid = [chains.checked(store, path, advise=is_first and path is files[0]) for path in files]
-        return Done([tasks.store(store, rows, _now(), mode) for rows in valid])
+        return ending.summed_up(store, Done([tasks.store(store, rows, _now(), mode) for rows in valid]))
 
 
 @flow(name="skerry-train")
@@ -62,8 +63,10 @@ def train(workspace: Path) -> Done:
     """Train and calibrate a model on the stored rows, and make it the champion."""
     with opened(workspace) as store:
         now = _now()
-        trained = chains.adopt(store, chains.new_model(store, now), now, "trained by `skerry train`")
-        return Done(trained=trained, report=chains.report(store, "training", trained))
+        trained = chains.adopt(
+            store, chains.new_model(store, tasks.split(store, now)), now, "trained by `skerry train`"
+        )
+        return ending.reported(store, Done(trained=trained), "training", now)
 
 
 @flow(name="skerry-calibrate")
@@ -76,33 +79,25 @@ def calibrate(workspace: Path) -> Done:
         model = tasks.calibrate(store, store.models.load(champion.model_version), **tasks.after(roles))
         reason = f"version {champion.model_version} recalibrated"
         trained = chains.adopt(store, model, now, reason, champion.trained_at)
-        return Done(trained=trained, report=chains.report(store, "training", trained))
+        return ending.reported(store, Done(trained=trained), "training", now)
 
 
 @flow(name="skerry-score")
 def score(workspace: Path, files: list[Path] | None = None) -> Done:
-    """Score the stored records that wait for an answer, and those of the given files.
-
-    Args:
-        workspace: The workspace's folder.
-        files: Files to ingest and score, as paths on the machine that serves the workspace.
-    """
+    """Score the stored records that wait for an answer, and those of the given files."""
     with opened(workspace) as store:
         store.models.champion()
         now = _now()
         valid = [chains.checked(store, path) for path in files or ()]
         stored = [tasks.store(store, rows, now, to="score") for rows in valid]
-        return Done(stored, scored=chains.score(store, now, stored, [one.seq for one in stored]))
+        scored = chains.score(store, now, stored, [one.seq for one in stored])
+        verdict = tasks.conclude(store, now, "scoring", **tasks.after(scored))
+        return ending.summed_up(store, Done(stored, scored=scored, verdict=verdict))
 
 
 @flow(name="skerry-nightly")
 def nightly(workspace: Path, as_of: datetime | None = None) -> Done:
-    """Ingest the inbox, judge new labels, track the threshold, check for drift, score and report.
-
-    Args:
-        workspace: The workspace's folder.
-        as_of: The time to record, for a backfill. Now, if left empty.
-    """
+    """Ingest the inbox, judge new labels, track the threshold, check for drift, score and report."""
     with opened(workspace) as store:
         store.models.champion()
         now = _now(as_of)
@@ -110,22 +105,18 @@ def nightly(workspace: Path, as_of: datetime | None = None) -> Done:
         is_served = (served_at(store.layout) or "nowhere") == get_current_settings().api.url
         done = _empty_inbox(store, now)
         _night(store, now, done, retrain_here=not is_served)
-        if is_served and done.watch and done.watch.retrain:
+        if is_served and done.watch and done.watch.retrain and not done.watch.is_spoiled:
             payload = {"reason": done.watch.retrain, "as_of": now.isoformat()}
             emit_event(DRIFT_EVENT, {"prefect.resource.id": resource_id(store.layout)}, payload=payload)
-        done.report = chains.report(store, "night", [done.scored, done.trained])
+        ending.reported(store, done, "night", now)
+        if alarms := done.alarms + ["a retraining was refused"] * bool(done.not_retrained):
+            notify.tell(store.layout, ", ".join(alarms), done.summary)
         return done
 
 
 @flow(name="skerry-retrain")
 def retrain(workspace: Path, only_if_due: bool = False, as_of: datetime | None = None) -> Done:
-    """Train a challenger, which takes over if it beats the champion on recent rows.
-
-    Args:
-        workspace: The workspace's folder.
-        only_if_due: Do nothing unless a nightly run has asked for a retraining that has not been done.
-        as_of: The time to record. Now, if left empty.
-    """
+    """Train a challenger, which takes over if it beats the champion on recent rows."""
     with opened(workspace) as store:
         store.models.champion()
         reason = store.state.retrain_due
@@ -133,8 +124,8 @@ def retrain(workspace: Path, only_if_due: bool = False, as_of: datetime | None =
             log.info("No retraining is due")
             return Done()
         now = _now(as_of)
-        trained = chains.challenge(store, chains.new_model(store, now), now, f"retrained on {reason or 'request'}")
-        return Done(trained=trained, report=chains.report(store, "training", trained))
+        trained = chains.challenge(store, now, f"retrained on {reason or 'request'}")
+        return ending.reported(store, Done(trained=trained), "training", now)
 
 
 @flow(name="skerry-backtest")
@@ -145,14 +136,15 @@ def backtest(workspace: Path, file: Path, warmup: timedelta, label_delay: timede
         start = history.start
         stored = tasks.store(store, history.labelled_at_start(), start, to="train")
         waiting = tasks.store(store, history.unlabelled_at_start(), start)
-        trained = chains.adopt(store, chains.new_model(store, start, stored), start, "trained on the warm-up")
+        model = chains.new_model(store, tasks.split(store, start, **tasks.after(stored)))
+        trained = chains.adopt(store, model, start, "trained on the warm-up")
         chains.score(store, start, [trained, waiting])
-        with progress.bar("Replaying nights", len(history.nights())):
-            for now in history.nights():
-                done = Done([tasks.store(store, rows, now) for rows in history.arrivals(now)])
-                _night(store, now, done, retrain_here=True)
-                progress.advance(1)
-        return Done(policies=history.sum_up(), report=chains.report(store, "backtest", None))
+        for now in progress.by_date("Replaying", history.nights()):
+            done = Done([tasks.store(store, rows, now) for rows in history.arrivals(now)])
+            _night(store, now, done, retrain_here=True)
+            tasks.conclude(store, now, "night", **tasks.after(done.scored))
+        policies, standing = history.sum_up()
+        return ending.reported(store, Done(policies=policies), "backtest", history.nights()[-1], standing)
 
 
 def _empty_inbox(store: Store, now: datetime) -> Done:
@@ -170,15 +162,27 @@ def _empty_inbox(store: Store, now: datetime) -> Done:
 
 
 def _night(store: Store, now: datetime, done: Done, *, retrain_here: bool) -> None:
-    """What follows a night's ingest. Records are scored first, so that a failed retraining delays no answer."""
-    done.watch = tasks.monitor(store, now, **tasks.after(done.ingested))
-    done.scored = chains.score(store, now, done.watch)
-    if retrain_here and done.watch.retrain:
+    """What follows a night's ingest.
+
+    Records are scored first, so that a retraining delays no answer, unless the champion has learned wrong labels.
+    """
+    done.watch = watch = tasks.monitor(store, now, **tasks.after(done.ingested))
+    if watch.is_spoiled:
         try:
-            model = chains.new_model(store, now, done.scored)
-            done.trained = chains.challenge(store, model, now, f"retrained on {done.watch.retrain}")
-        except Refusal as refusal:
-            done.not_retrained = str(refusal)
+            _retrain(store, now, done, watch)
+        finally:
+            done.scored = chains.score(store, now, [watch, done.trained])
+        return
+    done.scored = chains.score(store, now, watch, found=watch.found)
+    if retrain_here and watch.retrain:
+        _retrain(store, now, done, watch)
+
+
+def _retrain(store: Store, now: datetime, done: Done, watch: Watch) -> None:
+    try:
+        done.trained = chains.challenge(store, now, f"retrained on {watch.retrain}", done.scored or watch)
+    except Refusal as refusal:
+        done.not_retrained = str(refusal)
 
 
 def _now(as_of: datetime | None = None) -> datetime:

@@ -10,14 +10,18 @@ from filelock import FileLock, Timeout
 from skerry.storage.layout import Layout
 
 DRIFT_EVENT = "skerry.drift.detected"
+SERVED_WORKSPACE = "SKERRY_SERVED_WORKSPACE"  # the variable by which `serve` tells its runs where to work
 GLANCE_SECONDS = 0.2  # longer than another command holds the lock just to look
 Whose = Literal["own", "external", "*"]  # the server: Skerry's, the user's, or either
 
 
+def workspace_id(layout: Layout) -> str:
+    """Tells this workspace's events, flows and artifacts from others' on a shared server."""
+    return hashlib.sha256(bytes(layout.root)).hexdigest()[:8]
+
+
 def resource_id(layout: Layout) -> str:
-    """Tells this workspace's events from others' on a shared server."""
-    digest = hashlib.sha256(bytes(layout.root)).hexdigest()
-    return f"skerry.workspace.{digest[:8]}"
+    return f"skerry.workspace.{workspace_id(layout)}"
 
 
 def serve_lock(layout: Layout) -> FileLock:

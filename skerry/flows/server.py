@@ -7,8 +7,8 @@ import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 import httpx
@@ -19,7 +19,8 @@ from skerry.flows import lifeline
 
 HOST = "127.0.0.1"
 START_SECONDS = 300  # building the database on a busy machine can take minutes
-FOR_OTHER_SERVERS = ("PREFECT_API_", "PREFECT_CLIENT_CUSTOM_HEADERS", "PREFECT_PROFILE")
+LOG_BYTES = 2**20  # past this, a log is put aside at the next start, in place of the one before
+FOR_OTHER_SERVERS = ("PREFECT_API_", "PREFECT_CLIENT_CUSTOM_HEADERS", "PREFECT_PROFILE", "SKERRY_NOTIFY")
 """How the names begin of the user's variables that this server must not inherit."""
 
 
@@ -81,9 +82,14 @@ def _child(folder: Path, secret: str, port: int) -> Iterator[str]:
         "PREFECT_SERVER_UI_STATIC_DIRECTORY": "ui",  # the default is inside the installed package
         "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": str(bool(port)),
         "PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION": str(bool(port)),
+        "PREFECT_SERVER_SERVICES_DB_VACUUM_ENABLED": "events,flow_runs",  # runs go after 90 days, by its own setting
         "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING",
     }
-    with _log(folder, port).open("w") as log:
+    path = _log(folder, port)
+    # A restart must not lose what the failure before it points to.
+    if path.exists() and path.stat().st_size > LOG_BYTES:
+        path.replace(path.with_suffix(".log.1"))
+    with path.open("a") as log:
         child = subprocess.Popen(
             [sys.executable, "-P", "-m", __name__, str(port)],
             cwd=folder,
@@ -124,8 +130,20 @@ def _serve(port: int) -> None:
 
     import uvicorn
     from prefect.server.api.server import create_app
+    from prefect.server.database import provide_database_interface
+    from prefect.server.services.db_vacuum import vacuum_old_flow_runs
 
     app = create_app(ephemeral=not port)
+    lifespan = app.router.lifespan_context
+
+    @asynccontextmanager
+    async def pruned(app: object) -> AsyncIterator[None]:
+        """Prefect deletes old runs only where it has a scheduler, and a server for one command has none."""
+        async with lifespan(app):
+            await vacuum_old_flow_runs(db=provide_database_interface())
+            yield
+
+    app.router.lifespan_context = pruned
     return uvicorn.Server(uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=5)).run([listener])
 
 

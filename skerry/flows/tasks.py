@@ -9,6 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 
 from skerry.tasks import calibrate as _calibrate
+from skerry.tasks import conclude as _conclude
 from skerry.tasks import evaluate as _evaluate
 from skerry.tasks import gate as _gate
 from skerry.tasks import head as _head
@@ -81,4 +82,5 @@ monitor = _task("monitor", _monitor.monitor, commits=True)
 select = _task("select", _select.select)
 score = _task("score", _score.score, "shard {shard.number}")
 publish = _task("publish", _publish.publish, commits=True)
+conclude = _task("conclude", _conclude.conclude, commits=True)
 report = _task("report", _report.report)

@@ -11,7 +11,7 @@ NAMED_CAUSES = 4  # more would not fit a line of `skerry models`
 
 @dataclass(frozen=True)
 class Signal:
-    signal: str  # 'coverage', 'age', or 'feature:' or 'bound:' and a name
+    signal: str  # such as 'coverage', or 'feature:' and a name
     statistic: float
     threshold: float
     alarm: bool
@@ -34,6 +34,7 @@ class Situation:
     pinned: bool
     new_labels: bool  # since that training
     answered: frozenset[str] = frozenset()  # features that have caused a retraining, and still differ
+    awaits_rows: bool = False  # whether too few labels have come since a break to judge a challenger by
     overdue: str | None = None  # why an earlier night asked for a retraining that has not been done
 
 
@@ -60,13 +61,17 @@ def decide(signals: Sequence[Signal], situation: Situation, policy: Policy) -> D
 
 
 def _action(signal: Signal, situation: Situation, policy: Policy) -> str:
-    if not signal.alarm:
+    if not signal.alarm or signal.signal == "labels":  # no retraining brings those back
         return "none"
+    if signal.signal == "corrected" and not situation.pinned:  # each night with a spoiled model costs
+        return "retrain"
     # A season differs from the whole year however often the model is retrained, so a feature gets one go.
     if signal.signal in situation.answered:
         return "already retrained"
     if obstacle := _obstacle(situation, policy):
         return obstacle
+    if situation.awaits_rows and not signal.signal.startswith("bound:"):  # which tracking cannot mend meanwhile
+        return "too few labels"
     # A champion that beats its challengers stays old, and is challenged no more often than it ages.
     if signal.signal == "age" and not policy.has_passed(situation.attempt_days, policy.retrain_days):
         return "cooldown"

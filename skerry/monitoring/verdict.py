@@ -1,48 +1,187 @@
-"""How measured coverage stands against the level."""
+"""The verdict: one word for a workspace, with its reasons and advice. Everything that shows it shows these."""
 
-import math
-from statistics import fmean
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
 
-Standing = Literal["unknown", "unsure", "kept", "near", "broken"]
-Verdict = Literal["broken", "inconclusive", "untested", "kept"]
-Figures = dict[str, Any]
-"""A row of the table `coverage`."""
+from skerry.monitoring.findings import Measured, Silence, Standing, Widening
+from skerry.monitoring.retraining import Signal
 
-FIGURES = ("picp", "picp_low", "picp_high")
-VAGUE = 0.2  # an interval that reaches this far below the level says nothing
-TOLERATED = 0.1  # of the error rate: a shortfall that no user would act on
-NORMAL_95 = 1.96  # half of a 95% interval, in standard errors
+Word = Literal["broken", "too_wide", "stale", "inconclusive", "untested", "kept"]
+ALARMING = ("broken", "too_wide", "stale")
+LEAST_MARGIN = 0.03  # `kept` has ruled out twice the error rate or, at high levels, a shortfall of this much
+MOST_NAMED = 4  # alarms in one sentence
+MENDED = "Treat those nights' sets as too narrow. The newest labels are covered, so this clears within 30 days."
 
 
-def standing(row: Figures | None, calibration_rows: int | None = None) -> Standing:
-    """Only what the 95% interval rules out counts against the promise.
+@dataclass(frozen=True)
+class Verdict:
+    verdict: Word
+    reasons: tuple[str, ...]
+    advice: tuple[str, ...]  # empty if there is nothing to do
 
-    Test coverage is judged with its number of `calibration_rows`, which were a random draw too.
-    """
-    if not row:
-        return "unknown"
-    level = row["level"]
-    if row["picp_high"] >= level:
-        return "unsure" if row["picp_low"] < level - VAGUE else "kept"
-    chance = row["picp_high"] - row["picp"]
-    if calibration_rows:
-        allowed = math.hypot(chance, NORMAL_95 * math.sqrt(level * (1 - level) / calibration_rows))
+
+@dataclass(frozen=True)
+class Circumstances:
+    level: float
+    tracking: bool
+    has_ids: bool
+    has_time: bool
+    test: Measured | None = None  # the champion's
+    test_is_short: bool = False  # by more than chance
+    standing: Standing | None = None
+    until: str = ""  # the day of its newest labels
+    is_replay: bool = False  # whether it is that of a whole backtest
+    silence: Silence | None = None
+    widening: Widening | None = None
+    alarms: Sequence[Signal] = ()  # of the last night
+    successor: int | None = None  # the version that has taken over since those
+    rejected: int | None = None  # or that has tried to
+    quarantined: int = 0  # rows, in the last day's files
+    unmatched: int = 0  # labelled rows, likewise
+    refused: int = 0  # files
+
+
+Said = tuple[Word | None, str, str]
+"""What one finding makes the verdict, if anything; the reason; and the advice. The last two may be empty."""
+
+
+def verdict(known: Circumstances) -> Verdict:
+    """The findings come in the order of their weight, and the first with a word gives it."""
+    said = [
+        *_shortfalls(known),
+        *_excesses(known),
+        *_silence(known),
+        *_coverage(known),
+        *_alarms(known),
+        *_files(known),
+    ]
+    words, reasons, advice = (tuple(dict.fromkeys(filter(None, column))) for column in zip(*said, strict=True))
+    return Verdict(words[0] if words else "kept", reasons, advice)
+
+
+def _shortfalls(known: Circumstances) -> Iterator[Said]:
+    for one in known.standing.short if known.standing else ():
+        if known.is_replay:
+            advice = "Do not rely on these settings yet: the report shows when and where the sets fell short."
+        elif not known.tracking:
+            advice = "Treat the sets as too narrow, and switch `tracking` on in skerry.toml."
+        elif one.is_mended:
+            advice = MENDED
+        else:
+            advice = (
+                "Treat the sets that are out as too narrow or off centre, and check the newest labels' units. "
+                "New sets are corrected by those labels."
+            )
+        yield "broken", f"{_measured(one, known)}: clearly under the level of {_level(known)}.", advice
+
+
+def _excesses(known: Circumstances) -> Iterator[Said]:
+    if (widening := known.widening) and widening.is_clear:
+        yield (
+            "too_wide",
+            f"The last batch's sets for {widening.target} are {widening.ratio:,.1f} times as wide as usual.",
+            "Look for labels in a wrong unit, and correct them; or for columns that are blank or out of range.",
+        )
+    if known.standing and (over := known.standing.over):
+        remedy = "Tracking narrows them." if known.tracking else "Switch `tracking` on in skerry.toml."
+        reason = f"{_measured(over, known)}: clearly more than the sets were calibrated to."
+        yield "too_wide", reason, f"Treat the sets as wider than they need be. {remedy}"
+
+
+def _silence(known: Circumstances) -> Iterator[Said]:
+    if (silence := known.silence) and silence.is_stale:
+        yield (
+            "stale",
+            f"Records are being scored, but no label has been judged for {silence.days:,.0f} days.",
+            "Check that labels reach the inbox, with the ids of the records that were scored.",
+        )
+
+
+def _coverage(known: Circumstances) -> Iterator[Said]:
+    """The figures that are always given."""
+    if (standing := known.standing) is None:
+        yield from _untested(known)
+        return
+    is_quiet = not standing.short
+    for one in standing.doubtful if is_quiet else ():
+        advice = "Watch the next nights: chance or a passing bad night may still explain the shortfall."
+        reason = f"{_measured(one, known)}: under the level of {_level(known)}."
+        yield "inconclusive", reason, MENDED if one.is_mended else advice
+    told = {
+        (one.nights, one.target, one.segment) for one in (*standing.short, *(standing.doubtful if is_quiet else ()))
+    }
+    for one in (standing.newest, standing.window):
+        if (one.nights, one.target, one.segment) not in told:
+            yield None, f"{_measured(one, known)}.", ""
+    miss = 1 - known.level
+    if is_quiet and not standing.is_whole:
+        yield "inconclusive", "Too few records have all their labels to tell.", "Send the labels of every target."
+    elif is_quiet and standing.window.low < known.level - max(miss, LEAST_MARGIN):
+        reason = f"That is too few labels to tell whether the level of {_level(known)} holds."
+        yield "inconclusive", reason, "Send more labels, and allow for the interval's lower end until then."
+
+
+def _untested(known: Circumstances) -> Iterator[Said]:
+    advice = "Send the labels of scored records and run `skerry nightly`, which judges them."
+    if not known.has_ids:
+        advice = (
+            "Rows here have no ids, so labels cannot be matched to sets: live coverage needs a workspace with --id."
+        )
+    yield "untested", "No live label has been judged yet.", advice
+    if test := known.test:
+        advice = (
+            "The test records differ from the calibration records. Add labelled rows and, if the rows of one customer "
+            "or day are alike, say so with --entity or --time."
+        )
+        reason = f"Test coverage is {_figure(test)}, at a level of {_level(known)}."
+        yield None, reason, advice if known.test_is_short else ""
+    if known.has_time:
+        yield None, "", "Test coverage says little about later days: `skerry backtest` measures that."
+
+
+def _alarms(known: Circumstances) -> Iterator[Said]:
+    if not known.alarms or known.is_replay:
+        return
+    names = [alarm.signal for alarm in known.alarms]
+    more = f" and {len(names) - MOST_NAMED} more" if len(names) > MOST_NAMED else ""
+    reason = f"The last night raised an alarm on {', '.join(names[:MOST_NAMED])}{more}."
+    actions = {alarm.action for alarm in known.alarms}
+    if known.successor:
+        yield None, f"{reason} Version {known.successor} has taken over since.", ""
+    elif known.rejected:
+        yield None, f"{reason} Version {known.rejected} was trained for it, and did no better.", ""
+    elif "pinned" in actions:
+        yield None, reason, "The pin holds back a retraining: `skerry promote --unpin` lifts it."
+    elif "no new labels" in actions:
+        yield None, reason, "Send new labels, without which a retraining cannot answer the alarm."
     else:
-        allowed = chance + TOLERATED * (1 - level)
-    return "near" if level - row["picp"] < allowed else "broken"
+        yield None, f"{reason} A retraining is due." if "retrain" in actions else reason, ""
 
 
-def verdict(live: Figures | None, *, coverage_alarm: bool) -> Verdict:
-    """One word for a workspace, from its latest live coverage."""
-    found = standing(live)
-    if coverage_alarm or found == "broken":
-        return "broken"
-    if found == "unknown":
-        return "untested"
-    return "inconclusive" if found == "unsure" else "kept"
+def _files(known: Circumstances) -> Iterator[Said]:
+    if known.refused:
+        yield None, "", f"Mend {_count(known.refused, 'file')} in inbox/refused."
+    if known.quarantined:
+        yield None, "", f"Look at {_count(known.quarantined, 'row')} in the table `quarantine`, which got no answer."
+    if known.unmatched:
+        yield None, "", f"Check the ids of {_count(known.unmatched, 'labelled row')} that matched no record."
 
 
-def averaged(rows: list[Figures]) -> Figures:
-    """Several targets' coverage as one. The mean of their intervals is wide enough however they are correlated."""
-    return max(rows, key=lambda row: row["n"]) | {name: fmean(row[name] for row in rows) for name in FIGURES}
+def _measured(one: Measured, known: Circumstances) -> str:
+    what = "Coverage" if one.target is None else f"Coverage of {one.target} alone"
+    where = "" if one.segment is None else f" in segment {one.segment or '(blank)'}"
+    when = "on the newest night with labels" if one.nights == 1 else f"over the last {one.nights} nights with labels"
+    return f"{what}{where} is {_figure(one)} {when}, to {known.until}"
+
+
+def _figure(one: Measured) -> str:
+    return f"{one.share:.1%} of {_count(one.records, 'record')} (95% interval {one.low:.1%} to {one.high:.1%})"
+
+
+def _level(known: Circumstances) -> str:
+    return f"{100 * known.level:g}%"
+
+
+def _count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 's'}"

@@ -1,6 +1,5 @@
 """Draws sets: on a number line under their density or, for ordered targets, as a band round the curve."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from skerry.arrays import Floats
+from skerry.choices import are_ordered
 from skerry.conformal.sets import Sets
 from skerry.errors import Refusal
 from skerry.plots.layout import INK, MISS, PALE, PLAIN, SET, legend, name_ticks, panels
@@ -67,11 +67,6 @@ def plot_sets(
         return plot_curves(drawn, [f"Row {row}" for row in rows])
     titles = [f"Row {row}: {sets.targets[j]}" for row in rows for j in columns]
     return plot_pieces([one for row in drawn for one in row], titles, across=2 if len(columns) == 2 else 3)
-
-
-def are_ordered(names: Sequence[str]) -> bool:
-    """Six or more names that differ only in their digits, such as demand_0000 and demand_0030."""
-    return len(names) >= 6 and len({re.sub(r"\d+", "0", name) for name in names}) == 1
 
 
 def plot_pieces(drawn: Sequence[Drawn], titles: Sequence[str], across: int = 3) -> "Figure":

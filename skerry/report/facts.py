@@ -1,14 +1,22 @@
 """All that a report says, as plain values."""
 
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Literal
 
-from skerry.monitoring.verdict import Standing, averaged, standing
+from skerry.choices import share_units
+from skerry.monitoring.verdict import Verdict
 from skerry.report.evidence import Evidence
 from skerry.sql import Row
 
 Kind = Literal["training", "night", "backtest"]
 WEAK = 1.5  # times the error rate: a stratum that surely misses this often is worth naming
+FIGURES = ("picp", "picp_low", "picp_high")
+
+
+def averaged(rows: list[Row]) -> Row:
+    """Several targets' coverage as one. The mean of their intervals is wide enough however they are correlated."""
+    return max(rows, key=lambda row: row["n"]) | {name: fmean(row[name] for row in rows) for name in FIGURES}
 
 
 @dataclass(frozen=True)
@@ -18,8 +26,8 @@ class Facts:
     targets: tuple[str, ...]
     level: float
     promised: str  # the scope that the level is about
-    tracking: bool
-    has_time: bool
+    verdict: Verdict
+    decided: str | None  # the time of the run that the verdict is from
 
     models: list[Row]  # newest first
     champion: Row | None
@@ -27,7 +35,7 @@ class Facts:
     batch: Row | None  # the last
 
     strata: list[Row]  # coverage, from the best source for this kind of report
-    history: list[Row]
+    history: list[Row]  # where targets differ in their units, its widths are shares of each one's usual
     policies: list[Row]  # of a backtest
     reliability: list[Row]  # of the piece probabilities that were issued lately
     alarms: list[Row]  # the nights with a coverage alarm
@@ -43,16 +51,15 @@ class Facts:
         return [row for row in self.strata if row["scope"] == name]
 
     @property
-    def headline(self) -> Row | None:
-        rows = self.scope(self.promised)
-        return averaged(rows) if rows else None
+    def share_units(self) -> bool:
+        return share_units(self.targets)
 
     @property
-    def standing(self) -> Standing:
-        row = self.headline
-        if row and self.champion and row["source"] == "test":
-            return standing(row, self.champion["n_calibration"])
-        return standing(row)
+    def headline(self) -> Row | None:
+        rows = self.scope(self.promised)
+        if rows and self.policies:  # by the same measure as the frozen model's
+            return averaged(rows) | {"picp": self.policies[0]["picp"]}
+        return averaged(rows) if rows else None
 
     @property
     def weak(self) -> list[Row]:
@@ -62,13 +69,16 @@ class Facts:
         return sorted(rows, key=lambda row: row["picp"])
 
     @property
-    def passed_bounds(self) -> list[Row]:
-        """The champion's alarms on labels that no set of its can hold."""
+    def alarming(self) -> list[Row]:
+        """The champion's alarms, and the last night's even if a new version has answered them."""
         version = self.champion and self.champion["model_version"]
-        alarms = (row for row in self.signals if row["alarm"] and row["model_version"] == version)
-        return [
-            row | {"name": row["signal"].removeprefix("bound:")} for row in alarms if row["signal"].startswith("bound:")
-        ]
+        last = max((row["seq"] for row in self.signals), default=0)
+        return [row for row in self.signals if row["alarm"] and (row["model_version"] == version or row["seq"] == last)]
+
+    def named(self, prefix: str) -> list[Row]:
+        """The alarms whose signals are a prefix and a name."""
+        found = (row for row in self.alarming if row["signal"].startswith(prefix))
+        return [row | {"name": row["signal"].removeprefix(prefix)} for row in found]
 
     @property
     def features(self) -> list[Row]:

@@ -5,9 +5,11 @@ from collections import defaultdict
 from dataclasses import asdict
 
 from skerry import sql
+from skerry.choices import share_units
 from skerry.conformal.metrics import Outcomes
 from skerry.report.evidence import Evidence
 from skerry.report.facts import Facts, Kind
+from skerry.report.status import read_verdict
 from skerry.sql import Row
 from skerry.storage import published
 from skerry.storage.description import read_settings
@@ -24,7 +26,7 @@ MOST_REPLAYED = 1_000_000  # outcomes, as for live coverage
 
 def gather(layout: Layout, kind: Kind | None = None) -> Facts:
     """Without a kind, the facts are about whatever happened last."""
-    with published.views(layout, "manifest models batches files backtest") as db:
+    with published.views(layout, "manifest models batches files backtest verdicts") as db:
         return _Tables(layout, db).facts(kind)
 
 
@@ -42,7 +44,8 @@ class _Tables:
         models = self.rows("models")
         champion = next((row for row in models if row["status"] == "champion"), None)
         signals = self.rows("signals", drift=self.newest("drift", RECENT_FILES))
-        kind = kind or self.last_event(models, signals)
+        verdict, decided = read_verdict(self.layout)
+        kind = kind or self.last_event(models)
         is_backtest = kind == "backtest"
         return Facts(
             kind=kind,
@@ -50,8 +53,8 @@ class _Tables:
             targets=self.schema.target_names,
             level=self.level,
             promised=self.promised,
-            tracking=self.settings.tracking,
-            has_time=bool(self.schema.time),
+            verdict=verdict,
+            decided=decided,
             models=models,
             champion=champion,
             evidence=Evidence.load(self.layout.model_folder(champion["model_version"])) if champion else None,
@@ -82,20 +85,24 @@ class _Tables:
         """The first file with rows of a step, if there is one."""
         return self._paths([file for file in self.manifest[table] if file["first_seq"] <= seq <= file["last_seq"]][:1])
 
-    def last_event(self, models: list[Row], signals: list[Row]) -> Kind:
+    def last_event(self, models: list[Row]) -> Kind:
+        """By the verdicts or, before there are any, by what the last step wrote. Nights may be dated back."""
+        for row in self.rows("last_run"):
+            kind: Kind = row["run"]
+            return kind
         if not models:
             return "training"
         last = {table: self.manifest[table][0]["last_seq"] for table in ("backtest", "drift", "coverage")}
         if last["backtest"] > max(last["drift"], last["coverage"]):
             return "backtest"
-        return "night" if any(row["checked_at"] >= models[0]["created_at"] for row in signals) else "training"
+        return "night" if max(last["drift"], last["coverage"]) > models[0]["seq"] else "training"
 
     def strata(self, kind: Kind, champion: Row | None) -> list[Row]:
-        """Coverage from the best source for this kind of report: the replay, the last 30 live days, or test rows."""
+        """Coverage from the best source that there is: the replay, the last 30 live days, or test rows."""
         if kind == "backtest" and (replayed := self.replayed()):
             return replayed
         recent = self.newest("coverage", RECENT_FILES)
-        if kind == "night" and (live := self.rows("strata", source="live", coverage=recent)):
+        if live := self.rows("strata", source="live", coverage=recent):
             return live
         files = self.first_of_step("coverage", champion["seq"]) if champion else []
         return self.rows("strata", source="test", coverage=files) if files else []
@@ -104,12 +111,17 @@ class _Tables:
         schema, names = self.schema, self.schema.target_names
         with published.views(self.layout, "outcomes records backtest") as db:
             most = MOST_REPLAYED // len(names)
-            table = sql.select(db, "report.replayed", level=self.level, targets=names, most=most).df()
-        outcomes = Outcomes.of_table(table, names, segmented=bool(schema.segment), equally=bool(schema.entity))
-        return [asdict(row) | {"source": "replay", "level": self.level} for row in outcomes.coverage()]
+            whole = len(names) if self.promised == "joint" else 1
+            table = sql.select(db, "report.replayed", level=self.level, least=whole, most=most).df()
+        outcomes = Outcomes.of_table(table, names, segmented=bool(schema.segment), equally=False)
+        return [
+            asdict(row) | {"source": "replay", "level": self.level}
+            for row in outcomes.coverage(marginal=self.promised == "target")
+        ]
 
     def live_history(self) -> list[Row]:
-        return self.rows("live_history", coverage=self.newest("coverage", HISTORY_FILES), promised=self.promised)
+        files, alike = self.newest("coverage", HISTORY_FILES), share_units(self.schema.target_names)
+        return self.rows("live_history", coverage=files, promised=self.promised, alike=alike)
 
     def reliability(self) -> list[Row]:
         outcomes = self.newest("outcomes", RECENT_FILES)

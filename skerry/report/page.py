@@ -1,7 +1,6 @@
 """The coverage report: one HTML file that needs nothing else, and its sections as Markdown."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 from uuid import uuid4
@@ -31,7 +30,7 @@ def build(layout: Layout, kind: Kind | None = None) -> Report:
     from skerry.report.wording import render
 
     facts = gather(layout, kind)
-    values = {"facts": facts, "pictures": pictures(facts), "now": datetime.now(UTC)}
+    values = {"facts": facts, "pictures": pictures(facts)}
     page = render("html", "page", sections=chain(*ARTIFACTS.values()), **values)
     artifacts = {
         key: "\n\n".join(render("markdown", section, **values) for section in sections).strip()

@@ -4,7 +4,9 @@ import base64
 import io
 import re
 import warnings
+from collections import defaultdict
 from collections.abc import Sequence
+from contextvars import copy_context
 from typing import Any
 
 import matplotlib
@@ -14,20 +16,26 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from skerry.choices import are_ordered
 from skerry.conformal.metrics import FIFTHS
-from skerry.monitoring.verdict import FIGURES, averaged
-from skerry.plots.layout import INK, MISS, PALE, PLAIN, SET, legend, literal, name_ticks, panels
-from skerry.plots.sets import are_ordered, plot_curves, plot_pieces
+from skerry.plots.layout import INK, MISS, NARROW, PALE, PLAIN, SET, WIDE, distinct, inches, legend, name_ticks, panels
+from skerry.plots.sets import plot_curves, plot_pieces
 from skerry.report.evidence import Comparison, Evidence, Point
-from skerry.report.facts import Facts
+from skerry.report.facts import FIGURES, Facts, averaged
 from skerry.sql import Row
 
 MOST_BARS = 24
 GUIDE: dict[str, Any] = {"color": "#7b8790", "linestyle": "--", "linewidth": 1, "zorder": 1}
 
 
-def pictures(facts: Facts) -> dict[str, str]:
-    """Those that there is something to show in, as `data:` addresses."""
+def pictures(facts: Facts) -> dict[str, dict[str, str]]:
+    """Those that there is something to show in, as `data:` addresses: one `wide`, and one `narrow` for a phone."""
+    wide, narrow = (copy_context().run(_drawn, facts, width) for width in (WIDE, NARROW))
+    return {name: {"wide": wide[name], "narrow": narrow[name]} for name in wide}
+
+
+def _drawn(facts: Facts, width: float) -> dict[str, str]:
+    inches.set(width)
     evidence = facts.evidence
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()  # the layout is in inches, and would not fit a user's own style
@@ -114,11 +122,13 @@ def _points(ax: Axes, points: Sequence[Point]) -> None:
 def strata(facts: Facts) -> Figure:
     """Coverage with its error bars by target, by fifth of the predicted value, and by segment."""
     fifths = {name: [row for row in facts.scope("magnitude") if row["stratum"] == key] for key, name in FIFTHS.items()}
-    targets, segments = facts.scope("target"), sorted(facts.scope("segment"), key=lambda row: _natural(row["stratum"]))
+    targets, segments = facts.scope("target"), defaultdict(list)
+    for row in sorted(facts.scope("segment"), key=lambda row: _natural(row["stratum"])):
+        segments[row["stratum"]].append(row)
     sections = {
         "By target": [(row["target"], row) for row in targets if targets[1:]],
         "By predicted value": [(f"{name} fifth", averaged(rows)) for name, rows in fifths.items() if rows],
-        "By segment": [(row["stratum"] or "(blank)", row) for row in segments],
+        "By segment": [(name or "(blank)", averaged(rows)) for name, rows in segments.items()],
     }
     shown = {}
     for title, rows in sections.items():
@@ -142,9 +152,8 @@ def strata(facts: Facts) -> Figure:
 
 
 def history(facts: Facts) -> Figure:
-    figure, (above, below) = panels(
-        ["Coverage over the last 30 days", "Mean width over the last 30 days"], 1, 1.8, below=0.45
-    )
+    unit = "" if facts.share_units else ", in σ" if facts.policies else ", against the usual"
+    figure, (above, below) = panels(["Coverage over 30 days", f"Mean width over 30 days{unit}"], 1, 1.8, below=0.45)
     keys = {}
     for policy, colour in (("frozen", PLAIN), ("nightly", SET)):
         if rows := [row for row in facts.history if row["policy"] == policy]:
@@ -172,7 +181,7 @@ def history(facts: Facts) -> Figure:
     _percent(above, "y", 7)
     above.set_yticks([at for at in above.get_yticks() if max(low, 0) <= round(at, 6) <= 1])
     for ax in (above, below):
-        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=3, maxticks=9))  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator := AutoDateLocator(minticks=2, maxticks=9 if inches.get() == WIDE else 5))  # type: ignore[no-untyped-call]
         ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, show_offset=ax is below))  # type: ignore[no-untyped-call]
     return legend(figure, keys)
 
@@ -199,7 +208,7 @@ def _columns(rows: Sequence[Row], *names: str) -> list[list[Any]]:
 
 
 def _name_rows(ax: Axes, names: Sequence[str], most: int = 28) -> None:
-    ax.set_yticks(range(len(names)), [literal(name, most) for name in names])
+    ax.set_yticks(range(len(names)), distinct(names, most if inches.get() == WIDE else 20))
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params("y", length=0)
 

@@ -21,7 +21,7 @@ WHERE (
     OR (seq > $new_after AND coalesce(label_count, 0) < if(seq > $champion_seq, $targets, 1))
 ) AND (
     answered_fingerprint IS DISTINCT FROM fingerprint
-    -- An answer by another champion, or at other levels, is renewed only on request.
+    -- An answer by another champion, from before a break or at other levels is renewed only on request.
     OR ((asked_for OR $renew_all) AND batch_id < $outdated_before)
 );
 

@@ -29,30 +29,37 @@ CREATE OR REPLACE MACRO place_of(salt, cluster) AS md5_number_lower(salt || clus
 -- name: placed_with_copies
 -- The labelled records as they stood after a step.
 CREATE OR REPLACE MACRO placed_with_copies(step, salt, seconds) AS TABLE
-SELECT record_id, seq, time, first_seq, labelled_seq, label_count, cluster,
+SELECT record_id, seq, time, segment, first_seq, label_count, cluster,
        coalesce(fixed_places.place, place_of(salt, cluster)) AS place
 FROM (
-    SELECT record_id, seq, time, cluster_of(record_id, entity, time, seconds) AS cluster
+    SELECT record_id, seq, time, segment, cluster_of(record_id, entity, time, seconds) AS cluster
     FROM records WHERE stood_at(step, seq, replaced)
 )
 JOIN (
-    SELECT record_id, min(first_seq) AS first_seq, max(seq) AS labelled_seq, count(*) AS label_count
+    SELECT record_id, min(first_seq) AS first_seq, count(*) AS label_count
     FROM labels WHERE stood_at(step, seq, replaced) GROUP BY ALL
 ) USING (record_id)
 LEFT JOIN fixed_places USING (record_id);
 
 -- name: placed
--- Those of them that take a role.
+-- Those of them that take a role. A record's `turn` orders it among the nights: it is the last night's or version's
+-- step before its first label. Before any, it is 0 or, with a time, a fraction that rises from day to day.
 CREATE OR REPLACE MACRO placed(step, salt, seconds) AS TABLE
-FROM placed_with_copies(step, salt, seconds) ANTI JOIN copies USING (record_id);
+SELECT own.*, coalesce(night, 0.5 + floor(epoch(time) / 86400) / 1e7, 0)::DOUBLE AS turn
+FROM (FROM placed_with_copies(step, salt, seconds) ANTI JOIN copies USING (record_id)) AS own
+LEFT JOIN (
+    SELECT seq AS first_seq,
+           max(seq) FILTER (kind IN ('monitor', 'register')) OVER (ORDER BY seq) AS night
+    FROM (SELECT seq, kind FROM steps UNION ALL SELECT max(seq) + 1, 'open' FROM steps)
+) USING (first_seq);
 
 -- name: first_judged
 -- The records with a label that was first judged at this step, at each level.
 CREATE OR REPLACE MACRO first_judged(step) AS TABLE
-SELECT record_id, level, max(record_seq) AS seq, count(*) AS judged, NOT bool_and(covered) AS missed,
+SELECT record_id, level, count(*) AS judged, NOT bool_and(covered) AS missed, min(batch_id) AS batch_id,
        count(*) FILTER (first_seq = step) AS new_labels, count(*) FILTER (first_seq = step AND NOT covered) AS new_misses
 FROM (
-    SELECT record_id, target, level, arg_max(covered, seq) AS covered, min(seq) AS first_seq, max(record_seq) AS record_seq
+    SELECT record_id, target, level, arg_max(covered, seq) AS covered, min(seq) AS first_seq, min(batch_id) AS batch_id
     FROM outcomes SEMI JOIN (SELECT record_id FROM outcomes WHERE seq = step) USING (record_id) GROUP BY ALL
 )
 GROUP BY record_id, level HAVING new_labels > 0;

@@ -15,3 +15,11 @@ CREATE OR REPLACE TEMP VIEW manifest AS FROM files_by_name;
 
 -- name: any_after_step_0
 SELECT count(*) > 0 FROM files_by_name WHERE last_seq > 0;
+
+-- name: verdicts
+-- Nor had it this table.
+CREATE OR REPLACE TEMP VIEW verdicts AS
+SELECT NULL::TIMESTAMPTZ AS decided_at, '' AS run, '' AS verdict, [''] AS reasons, [''] AS advice, 0 AS model_version,
+       NULL::DOUBLE AS level, 0::BIGINT AS newest_n, level AS newest_picp, newest_n AS n,
+       level AS picp, level AS picp_low, level AS picp_high, 0 AS seq
+LIMIT 0;

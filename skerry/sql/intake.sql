@@ -1,4 +1,4 @@
--- Storing a file. All of these see it as `staged` and `kept` (staged.sql), and those after `open` as `incoming`.
+-- Storing a file. All but the last see it as `staged` and `kept` (staged.sql), and those after `open` as `incoming`.
 -- A temporary table that is made anywhere else lasts for its own query only.
 
 -- name: same_file
@@ -108,3 +108,9 @@ SELECT count(*) FROM kept;
 
 -- name: add_file
 INSERT INTO files VALUES ($seq, $file, $digest, $now, $rows_read, $stored, $quarantined, $repeats, $labels);
+
+-- name: troubles
+-- Of the files that were stored between two times: their quarantined rows, and their labelled rows with no record.
+WITH own AS (FROM files WHERE ingested_at > $since AND ingested_at <= $until)
+SELECT (SELECT coalesce(sum(quarantined), 0) FROM own),
+       (SELECT count(DISTINCT record_id) FROM (FROM current_labels SEMI JOIN own USING (seq)) ANTI JOIN records USING (record_id));

@@ -1,4 +1,4 @@
--- Labelled records. A query that chooses some gives record_id, seq, cluster, and their order n from 0.
+-- Labelled records. A query that chooses some gives record_id, seq, cluster, turn, and their order n from 0.
 
 -- name: periods
 SELECT count(DISTINCT floor(epoch(time) / 86400)), count(DISTINCT floor(epoch(time) / 3600)),
@@ -13,7 +13,7 @@ SELECT CASE WHEN count(*) = $nth THEN min(place) END FROM (
 );
 
 -- name: count
-SELECT count(*) FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high;
+SELECT count(*) FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high AND turn >= $since;
 
 -- name: clusters
 SELECT place, count(*) AS records,
@@ -31,24 +31,51 @@ INSERT INTO fixed_places FROM sides;
 DROP TABLE sides;
 
 -- name: choose_role
-WITH own AS MATERIALIZED (FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high)
-SELECT record_id, seq, cluster, row_number() OVER (ORDER BY place, record_id) - 1 AS n
+WITH own AS MATERIALIZED (FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high AND turn >= $since)
+SELECT record_id, seq, cluster, turn, row_number() OVER (ORDER BY place, record_id) - 1 AS n
 FROM own WHERE sampled(record_id, (SELECT count(*) FROM own), $most);
 
--- name: choose_recent
--- Rows labelled since a step, topped up to $least with the latest before it.
-SELECT record_id, seq, cluster, row_number() OVER (ORDER BY labelled_seq DESC, time DESC, record_id) - 1 AS n
-FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high
-QUALIFY n < $most AND (labelled_seq > $since OR n < $least);
+-- name: choose_unseen
+-- The newest rows that a model made at step $made has not trained on, oldest first. Each segment has its share of
+-- $most, and no night takes more than a quarter of that. A record that was answered has the features that it then had.
+WITH own AS MATERIALIZED (
+    SELECT *, coalesce(lower(segment), '') AS part FROM placed($step, $salt, $period)
+    WHERE turn >= $since AND (first_seq > $made OR (place >= $low AND place < $high))
+), share AS (
+    SELECT greatest($fewest, $most / count(DISTINCT part)) AS room FROM own
+), nights AS (
+    SELECT part, turn, room, count(*) AS total, least(total, room / 4) AS taken FROM own, share GROUP BY part, turn, room
+), wanted AS (
+    FROM nights QUALIFY sum(taken) OVER (PARTITION BY part ORDER BY turn DESC) - taken < room
+), picked AS MATERIALIZED (
+    FROM own JOIN wanted USING (part, turn) WHERE sampled(record_id, total, room / 4)
+), answered AS (
+    SELECT record_id, max(record_seq) AS record_seq FROM outcomes SEMI JOIN picked USING (record_id) GROUP BY ALL
+)
+SELECT record_id, coalesce(record_seq, seq) AS seq, cluster, turn, row_number() OVER (ORDER BY turn, record_id) - 1 AS n
+FROM picked LEFT JOIN answered USING (record_id);
 
--- name: choose_first_judged
--- Whichever model answered them, as long as the champion, made at step $made, has seen none of their labels.
-SELECT record_id, max(seq) AS seq, record_id AS cluster, row_number() OVER (ORDER BY md5(record_id)) - 1 AS n
-FROM first_judged($step) ANTI JOIN (FROM labels WHERE first_seq <= $made) USING (record_id)
-GROUP BY record_id QUALIFY n < $most;
+-- name: time_of_turn
+SELECT epoch(min(made_at)) FROM steps WHERE seq > $turn;
+
+-- name: far_corrections
+-- Labels that were corrected by more than half their set's width, or than their target's spread:
+-- how many since step $since, and how many of those that stood at step $made.
+WITH earlier AS MATERIALIZED (
+    FROM labels WHERE replaced > least($since, $made)
+), widths AS (
+    SELECT record_id, list_position($targets::VARCHAR[], target) - 1 AS target, max(width) AS width
+    FROM outcomes SEMI JOIN earlier USING (record_id) GROUP BY ALL
+), spreads AS (
+    SELECT target, mad(value) AS spread FROM current_labels WHERE EXISTS (FROM earlier) GROUP BY ALL
+)
+SELECT count(*) FILTER (earlier.replaced > $since), count(*) FILTER (stood_at($made, earlier.seq, earlier.replaced))
+FROM earlier JOIN current_labels AS present USING (record_id, target)
+JOIN spreads USING (target) LEFT JOIN widths USING (record_id, target)
+WHERE abs(earlier.value - present.value) > least(width / 2, spread);
 
 -- name: features_of_chosen
-SELECT n, cluster, segment, unnest(features) FROM chosen JOIN featured USING (record_id, seq);
+SELECT n, cluster, turn, segment, unnest(features) FROM chosen JOIN featured USING (record_id, seq);
 
 -- name: labels_of_chosen
 SELECT n, target, value FROM chosen JOIN (FROM labels WHERE stood_at($step, seq, replaced)) USING (record_id);

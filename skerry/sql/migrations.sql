@@ -74,3 +74,7 @@ UPDATE state SET value = value -> 0 WHERE key = 'levels';
 CREATE TABLE copies (record_id VARCHAR NOT NULL);
 -- Places in the split that hold instead of a cluster's hash: those of copies, and those from before a change of period.
 CREATE TABLE fixed_places (record_id VARCHAR NOT NULL, place DOUBLE NOT NULL);
+
+-- name: format_2_afresh
+-- Thresholds and alarms follow from the labels, which the store has. Sums of past misses are not needed.
+DELETE FROM state WHERE key IN ('tracker', 'cusums', 'passed_bounds');

@@ -30,25 +30,46 @@ JOIN read_parquet($predictions, hive_partitioning = false) USING (record_id, tar
 SELECT * EXCLUDE (record_seq) FROM outcomes WHERE seq = $seq;
 
 -- name: tallies
-SELECT level, segment, count(*) AS records,
-       count(*) FILTER (judged = $targets) AS complete, count(*) FILTER (judged = $targets AND missed) AS missed,
-       sum(new_labels)::BIGINT AS labels, sum(new_misses)::BIGINT AS missed_labels
-FROM first_judged($step) JOIN records USING (record_id, seq) GROUP BY ALL;
+-- Of the sets that were issued after step $settled.
+SELECT level, count(*) FILTER (counted) AS records,
+       count(*) FILTER (counted AND judged = $targets) AS complete,
+       count(*) FILTER (counted AND judged = $targets AND missed) AS missed,
+       coalesce(sum(new_labels) FILTER (counted), 0)::BIGINT AS labels,
+       coalesce(sum(new_misses) FILTER (counted), 0)::BIGINT AS missed_labels
+FROM (SELECT *, batch_id > $settled AS counted FROM first_judged($step)) GROUP BY ALL;
+
+-- name: deliveries
+-- The latest nights up to a time that judged labels, oldest first, with their delays in days.
+FROM (
+    SELECT max(judged_at) AS judged_at, median(delay) AS delay, max(delay) AS longest_delay
+    FROM (SELECT *, epoch(judged_at - scored_at) / 86400 AS delay FROM outcomes)
+    WHERE seq IN (SELECT DISTINCT seq FROM outcomes WHERE judged_at <= $now ORDER BY seq DESC LIMIT $most)
+    GROUP BY seq
+) ORDER BY judged_at;
+
+-- name: waiting_since
+-- The first batch after all that have had a label judged.
+SELECT epoch(min(scored_at)) FROM batches
+WHERE batch_id > (SELECT coalesce(max(batch_id), 0) FROM outcomes WHERE judged_at <= $now) AND scored_at <= $now;
 
 -- name: levels
-SELECT list(DISTINCT level) FROM outcomes WHERE judged_at > $since;
+SELECT list(DISTINCT level ORDER BY level) FROM outcomes WHERE judged_at > $since AND judged_at <= $until;
 
 -- name: window
--- The latest outcomes at one level since a time; past $most of them, an even sample of the records.
-WITH recent AS (
-    FROM outcomes WHERE level = $level AND judged_at > $since
+-- At one level, the labels that were first judged between two times, as they stood at the second.
+-- Past $most of them, an even sample of the records.
+WITH touched AS MATERIALIZED (
+    SELECT record_id FROM outcomes WHERE level = $level AND judged_at > $since AND judged_at <= $until
 ), latest AS (
-    FROM recent WHERE sampled(record_id, (SELECT count(*) FROM recent), $most)
-    QUALIFY seq = max(seq) OVER (PARTITION BY record_id, target)
+    SELECT *, min(seq) OVER label AS turn
+    FROM outcomes SEMI JOIN (FROM touched WHERE sampled(record_id, (SELECT count(*) FROM touched), $most)) USING (record_id)
+    WHERE level = $level AND judged_at <= $until
+    WINDOW label AS (PARTITION BY record_id, target)
+    QUALIFY seq = max(seq) OVER label AND min(judged_at) OVER label > $since
 )
-SELECT dense_rank() OVER (ORDER BY record_id) - 1 AS record, target, missed_by, width, median, segment,
-       CASE WHEN $clustered THEN cluster_of(record_id, entity, time, $period) END AS cluster
-FROM latest JOIN (SELECT record_id, seq AS record_seq, segment, entity, time FROM records) USING (record_id, record_seq);
+SELECT dense_rank() OVER (ORDER BY record_id) - 1 AS record, target, missed_by, width, median, segment, turn,
+       lower(entity) AS cluster
+FROM latest JOIN (SELECT record_id, seq AS record_seq, segment, entity FROM records) USING (record_id, record_seq);
 
 -- name: of_records
 -- The latest outcomes of the records in the list $ids, which are numbered by their place in it.

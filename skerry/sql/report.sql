@@ -6,6 +6,9 @@ FROM manifest ORDER BY last_seq DESC, path;
 -- name: models
 FROM models ORDER BY model_version DESC;
 
+-- name: last_run
+SELECT run FROM verdicts WHERE run <> 'scoring' ORDER BY seq DESC LIMIT 1;
+
 -- name: batch
 FROM batches ORDER BY batch_id DESC LIMIT 1;
 
@@ -22,10 +25,15 @@ QUALIFY rank() OVER (ORDER BY seq DESC, level <> $level, level) = 1
 ORDER BY list_position($targets::VARCHAR[], target), list_position(['XS', 'S', 'M', 'L', 'XL'], stratum), stratum;
 
 -- name: live_history
+-- Unless the targets' units are $alike, each one's width counts as a share of its own median.
 SELECT 'nightly' AS policy, max(evaluated_at) AS day, avg(picp) FILTER (scope = $promised) AS picp,
        avg(picp_low) FILTER (scope = $promised) AS picp_low, avg(picp_high) FILTER (scope = $promised) AS picp_high,
-       avg(mpiw) FILTER (scope = 'target') AS width
-FROM read_parquet($coverage, hive_partitioning = false) WHERE source = 'live' AND level = $level GROUP BY seq ORDER BY day, seq;
+       avg(mpiw / unit) FILTER (scope = 'target') AS width
+FROM (
+    SELECT *, if($alike, 1, nullif(median(mpiw) OVER (PARTITION BY scope, target), 0)) AS unit
+    FROM read_parquet($coverage, hive_partitioning = false) WHERE source = 'live' AND level = $level
+)
+GROUP BY seq ORDER BY day, seq;
 
 -- name: replay_history
 -- Each day's last 30 days. `whole` is false until there are that many.
@@ -38,15 +46,15 @@ SELECT policy, sum(n) AS n, sum(covered) / sum(n) AS picp, weighted_avg(width, n
 FROM backtest GROUP BY policy ORDER BY policy DESC;
 
 -- name: replayed
--- The outcomes of the fully judged records; past $most records, an even sample.
+-- The outcomes of the records with $least labels or more; past $most records, an even sample.
 WITH complete AS (
     FROM outcomes JOIN records USING (record_id)
     WHERE level = $level AND time >= (SELECT min(day) FROM backtest)
       AND md5_number_upper(record_id) / 2 ** 64 * (SELECT sum(n) FROM backtest WHERE policy = 'nightly') < $most
-    QUALIFY count(*) OVER (PARTITION BY record_id) = len($targets::VARCHAR[])
+    QUALIFY count(*) OVER (PARTITION BY record_id) >= $least
 )
 SELECT dense_rank() OVER (ORDER BY record_id) - 1 AS record, target, missed_by, width, median, segment,
-       coalesce(lower(entity), time::DATE::VARCHAR) AS cluster
+       floor(epoch(time) / 86400) AS cluster
 FROM complete;
 
 -- name: signals

@@ -17,15 +17,14 @@ SELECT level, target, picp, picp_low, picp_high, n, strftime(evaluated_at, '%Y-%
 FROM (FROM coverage WHERE source = 'live' AND scope IN ('joint', 'target') QUALIFY seq = max(seq) OVER ())
 QUALIFY row_number() OVER (PARTITION BY level ORDER BY scope, picp) = 1 ORDER BY level;
 
--- name: promised
--- The latest live coverage of what the level is about, at the monitored level or else at the lowest.
-SELECT level, n, picp, picp_low, picp_high FROM coverage WHERE source = 'live'
-QUALIFY rank() OVER (ORDER BY seq DESC, level <> $level, level, scope <> $scope, scope <> 'target') = 1;
+-- name: verdict
+SELECT verdict, reasons, advice, strftime(decided_at, '%Y-%m-%d %H:%M UTC') AS decided FROM verdicts ORDER BY seq DESC LIMIT 1;
 
 -- name: alarms
+-- Each signal's last check of the champion, and the last night's alarms even if a new version has answered them.
 SELECT signal, statistic, threshold, action FROM (
-    FROM drift WHERE model_version = (SELECT model_version FROM models WHERE status = 'champion')
-    QUALIFY seq = max(seq) OVER (PARTITION BY signal)
+    FROM drift QUALIFY seq = max(seq) OVER (PARTITION BY signal)
+    AND (seq = max(seq) OVER () OR model_version = (SELECT model_version FROM models WHERE status = 'champion'))
 ) WHERE alarm ORDER BY signal LIKE 'feature:%', statistic DESC LIMIT 10;
 
 -- name: models

@@ -47,6 +47,9 @@ CREATE OR REPLACE TEMP VIEW coverage AS FROM files_of('coverage');
 -- name: drift
 CREATE OR REPLACE TEMP VIEW drift AS FROM files_of('drift');
 
+-- name: verdicts
+CREATE OR REPLACE TEMP VIEW verdicts AS FROM files_of('verdicts');
+
 -- name: quarantine
 CREATE OR REPLACE TEMP VIEW quarantine AS FROM files_of('quarantine');
 

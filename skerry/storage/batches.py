@@ -78,7 +78,7 @@ class Batches:
                 champion_seq=champion.seq,
                 targets=len(self.schema.targets),
                 renew_all=bool(renew_from),
-                outdated_before=max(state.crowned, levels_from),
+                outdated_before=max(state.crowned, state.settled, levels_from),
             )
             return list(_shards(due.to_arrow_reader(max(FEWEST_CHUNK_ROWS, CHUNK_CELLS // cells)), folder))
 
@@ -108,6 +108,7 @@ class Batches:
         if step.state.levels != tuple(levels):
             step.state.levels = tuple(levels)
             step.state.levels_from = step.seq
+            step.state.widths = ()
 
     def newest_features(self, champion: Version, since: int, least: int, most: int) -> pd.DataFrame:
         """Of the records after step `since`, topped up to `least` with others that the champion has not seen."""

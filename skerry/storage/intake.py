@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from skerry import sql
 from skerry.storage import tables
@@ -41,6 +42,12 @@ class Intake:
 
     def any_file(self) -> bool:
         return bool(self.ledger.database.one("intake.any_file"))
+
+    def troubles(self, since: datetime, until: datetime) -> tuple[int, int]:
+        """Of the files stored between two times: how many rows were quarantined, and how many labels have no record."""
+        with self.ledger.database.connection() as db:
+            quarantined, unmatched = sql.one(db, "intake.troubles", since=since, until=until)
+        return int(quarantined), int(unmatched)
 
     def open(self, step: Step, staged: Staged) -> "Incoming":
         # The same content again must not take the ids that its first copy was given.

@@ -1,6 +1,7 @@
 """The store's labelled records, by their role in the split."""
 
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,9 @@ from skerry.storage.state import Role, Split
 MOST_CELLS: dict[Role, int] = {"train": 100_000_000, "calibration": 5_000_000, "test": 5_000_000}
 """Past this many cells a role is sampled, which bounds memory. More rows would change next to nothing."""
 ENOUGH_ROWS = 20_000  # measure coverage to within half a point; no table is sampled below this
+RECENT_ROWS = 10_000  # for tracking: they expect a hundred misses at level 0.99
+RECENT_LABELS = 100_000  # with many targets, which take about a second
+FEWEST_RECENT = 1000  # rows all the same, and for each of many segments
 LATEST = 2**31 - 1  # a step number that no workspace reaches
 PERIODS = (86_400, 3600, 60, 1e-3)  # seconds in a day, an hour, a minute and an instant
 
@@ -25,22 +29,36 @@ class Labelled:
     ledger: Ledger
     schema: Schema
 
-    def rows(self, role: Role, as_of: int = LATEST) -> Rows:
-        """One role's rows, with the features and labels that were known after step `as_of`."""
+    def rows(self, role: Role, as_of: int = LATEST, since: float = 0.0) -> Rows:
+        """One role's rows from a turn on, with the features and labels that were known after step `as_of`."""
         columns = len(self.schema.features) + len(self.schema.targets)
         most = max(ENOUGH_ROWS, MOST_CELLS[role] // columns)
-        return self._load("labelled.choose_role", role, as_of, most=most)
+        return self._load("labelled.choose_role", role, as_of, most=most, since=since)[0]
 
-    def recent(self, role: Role, since: int, least: int) -> Rows:
-        """One role's rows that were labelled after a step or, if they are fewer, the `least` latest."""
-        return self._load("labelled.choose_recent", role, LATEST, since=since, least=least, most=ENOUGH_ROWS)
+    def unseen(self, made: int, since: float) -> tuple[Rows, Floats]:
+        """From a turn on, the newest rows that a model made at a step has not trained on, and their turns."""
+        is_spoiled = made < self.ledger.state().dealt_afresh
+        return self._newest(made=made, since=since, high=0.0 if is_spoiled else 2.0)
 
-    def first_judged(self, step: Step, unseen_at: int) -> Rows:
-        """The records that this step has judged for the first time, and that had no label at step `unseen_at`."""
-        return self._load("labelled.choose_first_judged", "test", step.seq, made=unseen_at, most=ENOUGH_ROWS)
+    def newest_calibration(self, since: float = 0.0) -> tuple[Rows, Floats]:
+        """The same among the rows that no model trains on, nor is tested on."""
+        return self._newest(made=LATEST, since=since)
 
-    def count(self, role: Role, split: Split | None = None) -> int:
-        return int(self.ledger.database.one("labelled.count", **_placing(split or self._split(), role, LATEST)))
+    def count(self, role: Role, split: Split | None = None, since: float = 0.0) -> int:
+        placing = _placing(split or self._split(), role, LATEST)
+        return int(self.ledger.database.one("labelled.count", since=since, **placing))
+
+    def time_of(self, turn: float) -> datetime:
+        """When the labels of a turn were stored."""
+        return datetime.fromtimestamp(self.ledger.database.one("labelled.time_of_turn", turn=turn), UTC)
+
+    def far_corrections(self, since: int, made: int) -> tuple[int, int]:
+        """How many labels have been corrected by far after step `since`, and how many that stood at step `made`."""
+        with self.ledger.database.connection() as db:
+            new, known = sql.one(
+                db, "labelled.far_corrections", since=since, made=made, targets=self.schema.target_names
+            )
+        return new, known
 
     def clusters(self, split: Split) -> pd.DataFrame:
         """From the top down: each `place`, its `records`, and the `complete` ones, or 1 for an entity with any."""
@@ -94,18 +112,27 @@ class Labelled:
         assert split, "the first training makes the split"
         return split
 
-    def _load(self, choice: str, role: Role, as_of: int, **values: object) -> Rows:
+    def _newest(self, **values: object) -> tuple[Rows, Floats]:
+        most = np.clip(RECENT_LABELS // len(self.schema.targets), FEWEST_RECENT, RECENT_ROWS)
+        return self._load(
+            "labelled.choose_unseen", "calibration", LATEST, most=int(most), fewest=FEWEST_RECENT, **values
+        )
+
+    def _load(self, choice: str, role: Role, as_of: int, **values: object) -> tuple[Rows, Floats]:
+        """The rows, and their turns."""
         schema = self.schema
         with self.ledger.database.connection() as db:
             split = self._split()
-            with sql.kept_as(db, "chosen", choice, **_placing(split, role, as_of), **values):
+            with sql.kept_as(db, "chosen", choice, **_placing(split, role, as_of) | values):
                 stored = sql.select(db, "labelled.features_of_chosen").to_arrow_table().sort_by("n")
                 labels = sql.select(db, "labelled.labels_of_chosen", step=as_of).fetchnumpy()
         y = np.full((len(stored), len(schema.targets)), np.nan)
         y[labels["n"], labels["target"]] = labels["value"]
         clusters = pd.factorize(stored["cluster"].to_pandas())[0] if schema.entity or split.period else None
         entities = clusters if schema.entity else None
-        return Rows(y, schema.feature_frame(stored), schema.segments(stored), clusters, entities)
+        return Rows(y, schema.feature_frame(stored), schema.segments(stored), clusters, entities), stored[
+            "turn"
+        ].to_numpy()
 
 
 def _placing(split: Split, role: Role, as_of: int) -> dict[str, object]:

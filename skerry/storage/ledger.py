@@ -49,8 +49,8 @@ class Step:
         """Add rows to a published table, and say how many."""
         written = self.staging(self.layout.tables / name / "new.partial")
         rows = tables.write(written, schema or tables.SCHEMAS[name], parts)
-        # Step 0 gives each table a file with no rows, as an empty folder is an error to readers.
-        if rows or self.seq == 0:
+        # A new table gets a file with no rows, as an empty folder is an error to readers.
+        if rows or self.seq == 0 or not (self.layout.tables / name).exists():
             self.adopt(name, written)
         else:
             written.unlink()

@@ -19,6 +19,7 @@ from skerry.storage.schema import Schema
 
 REWRITES = {"format_2_unusual_column": "predictions"}
 """Migrations of published files: each names a table whose files are written again, with its present columns."""
+NEW_TABLES = {"format_2_verdicts": "verdicts"}
 SQL_TYPES = {"number": "DOUBLE", "text": "VARCHAR", "boolean": "BOOLEAN", "time": "TIMESTAMPTZ"}
 
 
@@ -57,7 +58,7 @@ def upgrade(ledger: Ledger) -> None:
 def _wanted() -> set[str]:
     """The migrations' names, and one for the views as they now read, so that a change to them is applied too."""
     views = hashlib.sha256((sql.text("definitions") + sql.text("views")).encode())
-    return {*sql.queries("migrations"), *REWRITES, f"views {views.hexdigest()}"}
+    return {*sql.queries("migrations"), *REWRITES, *NEW_TABLES, f"views {views.hexdigest()}"}
 
 
 def _applied(db: sql.Connection) -> set[str]:
@@ -78,6 +79,8 @@ def _migrate(step: Step) -> None:
     if applied:
         for name in REWRITES.keys() - applied:
             _rewrite(step, REWRITES[name])
+        for name in NEW_TABLES.keys() - applied:
+            step.append(NEW_TABLES[name], [])
     sql.run(step.db, "store.set_migrations", names=sorted(_wanted()))
 
 

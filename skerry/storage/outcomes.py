@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,23 @@ import pandas as pd
 from skerry import sql
 from skerry.arrays import Ints
 from skerry.conformal.metrics import Coverage, Outcomes
+from skerry.monitoring.silence import Delivery
 from skerry.storage.batches import ANSWERS
 from skerry.storage.ledger import STREAMED_ROWS, Ledger, Step
 from skerry.storage.schema import Schema
 
 MOST_OUTCOMES = 1_000_000  # measure coverage to within a tenth of a point, in bounded memory
+DELIVERIES = 8  # show the usual gap between labels, and their delay
+
+
+@dataclass(frozen=True)
+class Tally:
+    level: float
+    records: int
+    complete: int  # records that now have all their labels,
+    missed: int  # and those of them with any miss
+    labels: int
+    missed_labels: int
 
 
 @dataclass(frozen=True)
@@ -33,20 +45,27 @@ class Judgements:
             outcomes = sql.select(step.db, "outcomes.judge_due", seq=step.seq, now=step.now, **files)
             return step.append("outcomes", outcomes.to_arrow_reader(STREAMED_ROWS))
 
-    def tallies(self, step: Step) -> pd.DataFrame:
-        """By level and segment, counts of the records and labels that this step has judged for the first time."""
-        return sql.select(step.db, "outcomes.tallies", step=step.seq, targets=len(self.schema.targets)).df()
+    def tallies(self, step: Step, settled: int) -> list[Tally]:
+        """For each level, the labels that this step has judged for the first time, of sets issued after a step."""
+        values = {"step": step.seq, "settled": settled, "targets": len(self.schema.targets)}
+        return [Tally(**row) for row in sql.rows(step.db, "outcomes.tallies", **values)]
 
-    def since(self, step: Step, start: datetime) -> dict[float, Outcomes]:
-        """By level, the latest outcomes of the labels that were judged after a time."""
-        period = step.state.split and step.state.split.period
-        values = {"since": start, "most": MOST_OUTCOMES, "period": period}
-        clustered = bool(self.schema.entity or period)
-        (levels,) = sql.one(step.db, "outcomes.levels", since=start)
-        return {
-            level: self._shaped(sql.select(step.db, "outcomes.window", level=level, clustered=clustered, **values).df())
-            for level in levels
-        }
+    def deliveries(self, step: Step) -> list[Delivery]:
+        """The latest nights that judged labels, oldest first."""
+        found = sql.select(step.db, "outcomes.deliveries", now=step.now, most=DELIVERIES)
+        return [Delivery(**row) for row in found.to_arrow_table().to_pylist()]
+
+    def waiting_since(self, step: Step) -> datetime | None:
+        """The time of the first batch after all that have had a label judged."""
+        (seconds,) = sql.one(step.db, "outcomes.waiting_since", now=step.now)
+        return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+
+    def window(self, step: Step, start: datetime) -> dict[float, Outcomes]:
+        """By level, the outcomes of the labels that were first judged between a time and this step's."""
+        values = {"since": start, "until": step.now, "most": MOST_OUTCOMES}
+        (levels,) = sql.one(step.db, "outcomes.levels", **values)
+        tables = {level: sql.select(step.db, "outcomes.window", level=level, **values).df() for level in levels or ()}
+        return {level: self._shaped(table) for level, table in tables.items() if len(table)}
 
     def of_records(self, ids: Sequence[str], level: float) -> tuple[Ints, Outcomes]:
         """The positions of those of these records that have been judged, and their latest outcomes."""

@@ -23,6 +23,8 @@ def views(layout: Layout, query: str | None = None) -> Iterator[sql.Connection]:
             if name == "manifest" and not (layout.tables / "manifest" / "manifest.parquet").exists():
                 sql.run(db, "format_1.files_by_name", root=root)
                 sql.run(db, "format_1.manifest")
+            elif name == "verdicts" and not any(layout.tables.glob("verdicts/*.parquet")):
+                sql.run(db, "format_1.verdicts")
             else:
                 sql.run(db, f"views.{name}")
         yield db

@@ -9,7 +9,6 @@ import pyarrow as pa
 
 from skerry import sql
 from skerry.errors import Refusal
-from skerry.monitoring.alarms import Cusums
 from skerry.storage.ledger import Ledger, Step
 
 if TYPE_CHECKING:
@@ -96,8 +95,6 @@ class Registry:
 
 
 def _crown(step: Step, number: int, *, pinned: bool) -> None:
-    """The evidence against the last champion says nothing of this one, so alarms start afresh."""
     sql.run(step.db, "store.crown", version=number, pinned=pinned)
     step.state.crowned = step.seq
-    step.state.cusums = Cusums()
     step.state.retrain_due = None

@@ -5,8 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from skerry.monitoring.alarms import Cusums
-from skerry.monitoring.tracking import Tracker
+from skerry.monitoring.findings import Silence, Standing, Widening
+from skerry.monitoring.retraining import Signal
+from skerry.monitoring.slow import Slow
 
 Role = Literal["train", "calibration", "test"]
 CALIBRATION_FROM = 0.7  # the slides' 70/20/10
@@ -48,14 +49,18 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
 
     monitored: int = 0  # the step up to which labels have been judged
     earliest_night: datetime | None = None
-    tracker: tuple[tuple[float, str | None, float], ...] = ()  # level, segment, offset
-    cusums: Cusums = Cusums()
+    last_break: float = 0.0  # the first turn after the newest break that a night has found
+    settled: int = (
+        0  # the step of that night, or of one with many corrected labels: earlier sets say nothing of today's
+    )
+    slow: dict[float, Slow] = {}  # by level
+    labelled_at: datetime | None = None  # the last night that judged a new label
+    standing: Standing | None = None  # of the window that ends there
+    silence: Silence | None = None
+    alarms: tuple[Signal, ...] = ()  # those of the last night
+    learn_since: float = 0.0  # the first turn after the break that it found in all rows, if any
+    widths: tuple[tuple[tuple[float, ...], ...], ...] = ()  # the sums of `Widths`, for each of the latest batches
+    widening: Widening | None = None  # of the last
+    concluded: str = ""  # the last row of `verdicts`, so that a repeated run adds none
     answered_features: tuple[str, ...] = ()  # each has caused a retraining, and still differs
-    passed_bounds: tuple[str, ...] = ()  # the targets with labels outside the champion's bounds, at the last night
     retrain_due: str | None = None  # why, until it has been done
-
-    def get_tracker(self) -> Tracker:
-        return Tracker({(level, segment): offset for level, segment, offset in self.tracker})
-
-    def set_tracker(self, tracker: Tracker) -> None:
-        self.tracker = tuple((level, segment, offset) for (level, segment), offset in tracker.offsets.items())

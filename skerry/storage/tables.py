@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 _TYPES = {
     "text": pa.string(),
     "name": pa.dictionary(pa.int32(), pa.string()),
+    "texts": pa.list_(pa.string()),
     "int": pa.int32(),
     "count": pa.int64(),
     "double": pa.float64(),
@@ -29,6 +30,8 @@ _COLUMNS = {
     f"n:count {_PICP} seq:int",
     "drift": "checked_at:time model_version:int signal:text statistic:double threshold:double alarm:flag "
     "action:text seq:int",
+    "verdicts": "decided_at:time run:text verdict:text reasons:texts advice:texts model_version:int level:double "
+    "newest_n:count newest_picp:double n:count picp:double picp_low:double picp_high:double seq:int",
     "backtest": "policy:text day:time n:count covered:count width:double set_score:double",
     "quarantine": "file:text line:count column_name:text value:text reason:text ingested_at:time",
     "validations": "file:text expectation:text column_name:text severity:text success:flag unexpected:count "

@@ -14,5 +14,5 @@ def calibrate(store: Store, fitted: Fitted) -> Model:
             "Run `skerry train`, which leaves copies out."
         )
     settings = store.settings
-    rows = store.labelled.rows("calibration")
+    rows = store.labelled.rows("calibration", since=fitted.origin.span.calibration)
     return fitted.calibrated(rows, settings.calibration, settings.level, compute_for(settings))

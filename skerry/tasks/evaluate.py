@@ -28,18 +28,21 @@ class Evaluation:
 
 
 def evaluate(store: Store, model: Model) -> Evaluation:
-    rows = store.labelled.rows("test")
+    rows = store.labelled.rows("test", since=model.origin.span.calibration)
     if not len(rows):
         return Evaluation({})
     levels = store.settings.level
     compute = compute_for(store.settings)
     by_level = model.sets(rows.table, levels, compute, segments=rows.segments, medians=True)
+    marginal = store.settings.calibration == "marginal"
     return Evaluation(
-        coverage={sets.level: Outcomes.of_sets(sets, rows).coverage() for sets in by_level},
+        coverage={sets.level: Outcomes.of_sets(sets, rows).coverage(marginal=marginal) for sets in by_level},
         n_test=len(rows),
         pieces=float(by_level[0].pieces.mean()),
         examples=_examples(by_level[0], rows),
-        evidence=measure(model, store.labelled.rows("calibration"), rows, levels[0], compute),
+        evidence=measure(
+            model, store.labelled.rows("calibration", since=model.origin.span.calibration), rows, levels[0], compute
+        ),
     )
 
 

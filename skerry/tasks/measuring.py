@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skerry.arrays import Bools, Floats, Ints
+from skerry.choices import are_ordered
 from skerry.conformal.calibration import Calibration
 from skerry.conformal.metrics import Share, picp
 from skerry.conformal.pieces import SLACK
@@ -17,7 +18,7 @@ from skerry.conformal.sets import Sets
 from skerry.density.compute import Compute
 from skerry.errors import Refusal
 from skerry.estimator.model import Model
-from skerry.plots.sets import Drawn, are_ordered
+from skerry.plots.sets import Drawn
 from skerry.report.evidence import Comparison, Evidence, Point
 
 MOST_LABELS = 100_000  # about half a second for each pass through the networks

@@ -1,134 +1,130 @@
-"""One night's watch: judges new labels, steers the threshold, checks the alarms, and decides whether to retrain."""
+"""One night's watch: judges new labels, tracks, checks the alarms, and decides whether to retrain."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 
-import numpy as np
-
-from skerry.conformal.calibration import Calibration
-from skerry.conformal.metrics import Coverage
+from skerry.conformal.metrics import Outcomes
 from skerry.estimator.model import Model
-from skerry.frames import category
-from skerry.monitoring.alarms import tolerated
-from skerry.monitoring.drift import MIN_DRIFT_ROWS
+from skerry.estimator.watching import promise_of
+from skerry.monitoring.afresh import Afresh
+from skerry.monitoring.alarms import Judged, standing
+from skerry.monitoring.findings import Standing
 from skerry.monitoring.retraining import Decision, Policy, Signal, Situation, decide
-from skerry.monitoring.tracking import joint_misses, tally
+from skerry.monitoring.signals import FROM_LABELS, label_signals
+from skerry.monitoring.silence import silence
 from skerry.storage.ledger import Step
 from skerry.storage.registry import Version
 from skerry.storage.store import Store
+from skerry.tasks import gate, signals, tracking
 from skerry.tasks.resources import compute_for
 
 WINDOW = timedelta(days=30)  # of live coverage: long enough to hold every day of the week several times
-DRIFT_CELLS = 1_000_000  # bounds the memory of the check on features,
-DRIFT_ROWS = 2000  # but never to fewer rows than keep its noise near a tenth of the threshold
+MANY_CORRECTED = 0.05  # of the window's records: more have misled the slow term
 
 
 @dataclass(frozen=True)
 class Watch:
     outcomes: int
-    live: tuple[float, Coverage] | None  # a level, and its headline over the window
     signals: list[Signal]
     retrain: str | None  # why, if a retraining is due
+    found: Afresh | None = field(default=None, repr=False)
+
+    @property
+    def is_spoiled(self) -> bool:
+        """Whether the retraining is for labels that have been corrected since the last one."""
+        return any(signal.signal == "corrected" and signal.action == "retrain" for signal in self.signals)
 
 
 def monitor(store: Store, now: datetime) -> Watch:
-    """All in one step, so that a label steers the tracker and the alarms exactly once."""
-    champion = store.models.champion()
+    """All in one step, so that a label moves the slow term exactly once."""
+    champion, attempt = store.models.champion(), store.models.last_trained()
     model = store.models.load(champion.model_version)
     with store.step("monitor", now) as step:
-        signals, live = [], None
-        if outcomes := store.outcomes.judge(step, since=step.state.monitored):
-            if store.settings.tracking:
-                _track(store, step, model.calibration)
-            signals += _coverage_signal(store, step, champion, model)
-            live = _live_coverage(store, step, champion)
-        signals += _bound_signals(store, step, champion, model)
-        signals += _feature_signals(store, step, champion, model)
-        decision = _decided(store, step, champion, signals)
-        stamp = {"checked_at": now, "model_version": champion.model_version, "seq": step.seq}
-        step.publish("drift", (asdict(signal) | stamp for signal in decision.signals))
-        step.state.monitored = step.seq
-    return Watch(outcomes, live, list(decision.signals), decision.reason)
+        state = step.state
+        outcomes = store.outcomes.judge(step, since=state.monitored)
+        found = tracking.look_afresh(store, champion, model)
+        corrected, spoiling = store.labelled.far_corrections(since=state.monitored, made=attempt.seq)
+        many = max(signals.FEWEST_CORRECTED, MANY_CORRECTED * (state.standing.window.records if state.standing else 0))
+        tracking.settle(step, found, corrected=corrected >= many)
+        _follow_outcomes(store, step, champion, model, any_new=outcomes > 0)
+
+        checks = []
+        if found and (outcomes or store.labelled.any_since(state.monitored) or _any_on(state.alarms)):
+            promise = promise_of(model, store.settings.level[0], compute_for(store.settings))
+            checks += label_signals(found, champion.seq, promise, state.standing)
+        checks += signals.of_corrections(spoiling, attempt)
+        checks += signals.of_silence(state)
+        checks += signals.of_bounds(store, champion, model)
+        checks += signals.of_features(store, champion, model, since=state.monitored)
+        checks += signals.cleared(checks, state)
+        decision = _decided(store, step, champion, checks, found)
+        _publish(step, champion, decision.signals)
+        state.monitored = step.seq
+    return Watch(outcomes, list(decision.signals), decision.reason, found)
 
 
-def _track(store: Store, step: Step, calibration: Calibration) -> None:
-    """A corrected label steers nothing: its first value already has."""
-    tracker = step.state.get_tracker()
-    for level, rows in store.outcomes.tallies(step).groupby("level"):
-        tallies = rows.drop(columns=["level", "segment"]).groupby(rows["segment"].map(category)).sum()
-        if (found := joint_misses(tallies, calibration, level)) is not None:
-            segments = found.index if store.schema.segment else None
-            tracker = tracker.after(level, found["misses"].to_numpy(), found["trials"].to_numpy(), segments)
-    step.state.set_tracker(tracker)
+def stands(outcomes: Outcomes, level: float, store: Store, model: Model) -> Standing:
+    assert outcomes.turns is not None, "these are live outcomes"
+    judged = Judged(outcomes.missed, outcomes.turns, outcomes.weights, outcomes.segments)
+    return standing(judged, promise_of(model, level, compute_for(store.settings)))
 
 
-def _live_coverage(store: Store, step: Step, champion: Version) -> tuple[float, Coverage] | None:
-    """Publish the window's coverage. The headline is joint where that can be, or else the worst target's."""
-    window = store.outcomes.since(step, step.now - WINDOW)
-    by_level = {level: outcomes.coverage() for level, outcomes in window.items()}
-    store.outcomes.publish_coverage(step, champion.model_version, "live", by_level)
-    monitored = store.settings.level[0]
-    level = monitored if monitored in by_level else next(iter(by_level))
-    headlines = [row for row in by_level[level] if row.scope in ("joint", "target")]
-    return (level, min(headlines, key=lambda row: (row.scope != "joint", row.picp))) if headlines else None
+def _any_on(alarms: Sequence[Signal]) -> bool:
+    """An alarm from the labels stays on, and may start a retraining, on a night that brings none."""
+    return any(alarm.signal.startswith(FROM_LABELS) for alarm in alarms)
 
 
-def _coverage_signal(store: Store, step: Step, champion: Version, model: Model) -> list[Signal]:
-    """Tracking hides decay, so the alarm counts the misses that the champion's untracked threshold would have had."""
-    level, calibration = store.settings.level[0], model.calibration
-    rows = store.labelled.first_judged(step, unseen_at=champion.seq)
-    (sets,) = model.sets(rows.table, [level], compute_for(store.settings), segments=rows.segments)
-    known = ~np.isnan(rows.y)
-    found = joint_misses(tally(known & ~sets.contains(rows.y), known), calibration, level)
-    if found is None:
-        return []
-    counted = champion.n_calibration if calibration.entities is None else len(np.unique(calibration.entities))
-    misses, trials = float(found["misses"].sum()), int(found["trials"].sum())
-    step.state.cusums = step.state.cusums.after(misses, trials, tolerated(level, counted))
-    statistic = step.state.cusums.statistic
-    return [Signal("coverage", statistic, 1.0, statistic >= 1)]
+def _follow_outcomes(store: Store, step: Step, champion: Version, model: Model, *, any_new: bool) -> None:
+    """Move the slow term, note any silence, and publish how the window stands."""
+    state, settings = step.state, store.settings
+    deliveries = store.outcomes.deliveries(step)
+    if store.schema.keyed_by != "row":
+        state.silence = silence(deliveries, store.outcomes.waiting_since(step), step.now)
+    for tally in store.outcomes.tallies(step, state.settled) if any_new else ():
+        state.labelled_at = step.now
+        if settings.tracking:
+            tracking.advance_slow_term(store, step, model, tally, deliveries[-1].delay)
+    if not deliveries or (state.standing and not any_new):
+        return
+    state.labelled_at = min(state.labelled_at or deliveries[-1].judged_at, step.now)
+    if window := store.outcomes.window(step, state.labelled_at - WINDOW):
+        level = settings.level[0] if settings.level[0] in window else next(iter(window))
+        state.standing = found = stands(window[level], level, store, model)
+        marginal = settings.calibration == "marginal"
+        by_level = {
+            at: replace(own, correlation=found.correlation).coverage(marginal=marginal) for at, own in window.items()
+        }
+        store.outcomes.publish_coverage(step, champion.model_version, "live", by_level)
 
 
-def _bound_signals(store: Store, step: Step, champion: Version, model: Model) -> list[Signal]:
-    """No threshold can reach a label beyond a bound, such as a first negative one. Only retraining lifts it."""
-    passed = store.labelled.beyond(model.targets.limits(), since=champion.seq)
-    counts = dict.fromkeys(step.state.passed_bounds, 0) | passed  # one last check clears an alarm
-    step.state.passed_bounds = tuple(passed)
-    return [Signal(f"bound:{name}", count, 1, count >= 1) for name, count in counts.items()]
-
-
-def _feature_signals(store: Store, step: Step, champion: Version, model: Model) -> list[Signal]:
-    most = max(DRIFT_ROWS, DRIFT_CELLS // len(store.schema.features))
-    table = store.batches.newest_features(champion, step.state.monitored, least=MIN_DRIFT_ROWS, most=most)
-    if len(table) < MIN_DRIFT_ROWS:
-        return []
-    signals = []
-    for profile in model.origin.profiles:
-        distance, limit = profile.distance(table[profile.feature.name])
-        signals.append(Signal(f"feature:{profile.feature.name}", distance, limit, distance > limit))
-    return signals
-
-
-def _decided(store: Store, step: Step, champion: Version, signals: Sequence[Signal]) -> Decision:
+def _decided(store: Store, step: Step, champion: Version, checks: Sequence[Signal], found: Afresh | None) -> Decision:
     """Put the night to the retraining policy, and remember what it says."""
-    state, attempt = step.state, store.models.last_trained()
+    state, settings, attempt = step.state, store.settings, store.models.last_trained()
     state.earliest_night = earliest = min(step.now, state.earliest_night or step.now)
 
-    def days_since(version: Version) -> float:
-        """In a backfill, a model made after these nights is as old as the backfill."""
-        made = version.trained_at if version.trained_at <= step.now else earliest
-        return (step.now - made) / timedelta(days=1)
+    def days_since(made: datetime) -> float:
+        """In a backfill, what was made after these nights is as old as the backfill."""
+        return (step.now - (made if made <= step.now else earliest)) / timedelta(days=1)
 
+    state.learn_since = since = (found and found.since) or 0.0
+    is_young = bool(since) and days_since(store.labelled.time_of(since)) < settings.retrain_days
     situation = Situation(
-        champion_days=days_since(champion),
-        attempt_days=days_since(attempt),
+        champion_days=days_since(champion.trained_at),
+        attempt_days=days_since(attempt.trained_at),
         pinned=champion.pinned,
         new_labels=store.labelled.any_since(attempt.seq),
         answered=frozenset(state.answered_features),
+        awaits_rows=is_young and store.labelled.count("calibration", since=since) < gate.FEWEST_ROWS,
         overdue=state.retrain_due,
     )
-    decision = decide(signals, situation, Policy(store.settings.retrain_days, store.settings.cooldown_days))
+    decision = decide(checks, situation, Policy(settings.retrain_days, settings.cooldown_days))
     state.answered_features = tuple(sorted(decision.answered))
     state.retrain_due = decision.reason
     return decision
+
+
+def _publish(step: Step, champion: Version, checks: Sequence[Signal]) -> None:
+    stamp = {"checked_at": step.now, "model_version": champion.model_version, "seq": step.seq}
+    step.publish("drift", (asdict(check) | stamp for check in checks))
+    step.state.alarms = tuple(check for check in checks if check.alarm)

@@ -11,7 +11,7 @@ from skerry.conformal.rows import Rows
 from skerry.density import planning
 from skerry.density.examples import Lessons
 from skerry.density.planning import Group, Plan
-from skerry.estimator.model import Origin
+from skerry.estimator.model import ALL_ROWS, Origin, Span
 from skerry.monitoring.drift import Profile
 from skerry.settings import Settings
 from skerry.storage.schema import declared_bounds
@@ -40,9 +40,9 @@ class Planned:
         return Lessons.from_tensors(load_file(self.lessons_file))
 
 
-def plan(store: Store, roles: Roles) -> Planned:
+def plan(store: Store, roles: Roles, span: Span = ALL_ROWS) -> Planned:
     settings, names = store.settings, store.schema.target_names
-    rows = store.labelled.rows("train", roles.as_of)
+    rows = store.labelled.rows("train", roles.as_of, span.training)
     log.info("Training on %s rows", f"{len(rows):,}")
     compute = compute_for(settings)
     with bar("Trying settings"):
@@ -60,11 +60,12 @@ def plan(store: Store, roles: Roles) -> Planned:
     lessons_file = store.new_scratch() / "lessons.safetensors"
     save_file(lessons.tensors(), lessons_file)
     sample = Sample.draw(rows.table, len(names), settings.seed)
-    return Planned(made, tuple(groups), sample, _origin(made, rows), settings, lessons_file)
+    return Planned(made, tuple(groups), sample, _origin(made, rows, span), settings, lessons_file)
 
 
-def _origin(made: Plan, rows: Rows) -> Origin:
+def _origin(made: Plan, rows: Rows, span: Span) -> Origin:
     some = rows.table.iloc[:: max(1, len(rows) // PROFILE_ROWS)]
     watched = (feature for feature in made.encoder.features if feature.kind != "time")
     profiles = tuple(Profile.fit(feature, some[feature.name]) for feature in watched)
-    return Origin(tuple(rows.table.columns), named=True, flat=len(made.targets) == 1, rows=len(rows), profiles=profiles)
+    flat = len(made.targets) == 1
+    return Origin(tuple(rows.table.columns), named=True, flat=flat, rows=len(rows), profiles=profiles, span=span)

@@ -4,8 +4,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from skerry.monitoring.tracking import Tracker
+import numpy as np
+
+from skerry.estimator.watching import calibrated_widths
+from skerry.monitoring.tracking import Tracking
+from skerry.monitoring.widths import USUAL_BATCHES, Widths, widening
+from skerry.storage.state import State
 from skerry.storage.store import Store
+from skerry.tasks.resources import compute_for
 from skerry.tasks.score import Answered
 from skerry.tasks.select import Batch
 
@@ -31,14 +37,24 @@ def publish(store: Store, batch: Batch, answered: Sequence[Answered]) -> Scored:
             version=batch.model_version,
             levels=batch.settings.level,
             unusual=unusual,
-            threshold=_threshold(batch, batch.tracker),
+            threshold=_threshold(batch, batch.tracking),
             untracked=_threshold(batch, None),
         )
+        _compare_widths(step.state, batch, Widths(np.sum([one.widths.sums for one in answered], axis=0)))
     causes = sum((one.causes for one in answered), Counter[str]())
     return Scored(batch.batch_id, batch.model_version, batch.records, unusual, causes)
 
 
-def _threshold(batch: Batch, tracker: Tracker | None) -> float:
+def _threshold(batch: Batch, tracking: Tracking | None) -> float:
     """The monitored level's pooled threshold, averaged over the targets."""
-    monitored = batch.model.thresholds(batch.settings.level, tracker)[0]
-    return float(monitored[-1].mean())
+    thresholds = batch.model.calibration.nested(batch.settings.level)
+    return float((tracking.pooled.moved(thresholds) if tracking else thresholds)[0, -1].mean())
+
+
+def _compare_widths(state: State, batch: Batch, widths: Widths) -> None:
+    calibrated = calibrated_widths(batch.model, batch.settings.level[0], compute_for(batch.settings))
+    if calibrated and not state.widths:  # so that the first few batches do not say what is usual
+        state.widths = (calibrated.sums.tolist(),) * USUAL_BATCHES
+    earlier = [Widths(np.array(sums)) for sums in state.widths]
+    state.widening = widening(widths, earlier, calibrated, batch.schema.target_names)
+    state.widths = (*state.widths, widths.sums.tolist())[-USUAL_BATCHES:]

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean
 
-from skerry.estimator.model import Model
 from skerry.storage.registry import Version
 from skerry.storage.store import Store
 from skerry.tasks.evaluate import Evaluation
@@ -21,14 +20,13 @@ class Registered:
 
 def register(
     store: Store,
-    model: Model,
     evaluation: Evaluation,
     ruling: Ruling,
     now: datetime,
     trained_at: datetime | None = None,
 ) -> Registered:
     """It takes over if it won, unless the champion is pinned. `trained_at` is for networks that are not new."""
-    level = store.settings.level[0]
+    model, level = ruling.model, store.settings.level[0]
     found = evaluation.coverage.get(level, ())
     joint = next((row for row in found if row.scope == "joint"), None)
     widths = [row.mpiw for row in found if row.scope == "target" and row.mpiw is not None]

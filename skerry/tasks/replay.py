@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from skerry.conformal.metrics import Outcomes
+from skerry.arrays import Floats
+from skerry.choices import share_units
+from skerry.conformal.metrics import Outcomes, spreads
 from skerry.conformal.rows import Rows
 from skerry.errors import Refusal
+from skerry.monitoring.findings import Standing
 from skerry.storage.store import Store
+from skerry.tasks.monitor import stands
 from skerry.tasks.resources import compute_for
 from skerry.tasks.validate import Validated
 
@@ -30,6 +34,7 @@ class Replayed:
     width: float
     set_score: float
     worst_segment: float | None
+    in_spreads: bool  # whether width and set score are in the targets' standard deviations, as their units differ
 
 
 class History:
@@ -69,27 +74,54 @@ class History:
         if len(labels := self._between(now - DAY - self.delay, now - self.delay)):
             yield self._file(f"{now - DAY:%Y-%m-%d} labels", labels, has_records=False)
 
-    def sum_up(self) -> list[Replayed]:
-        """The nightly run's outcomes beside the first model's, left frozen, for the same records."""
+    def sum_up(self) -> tuple[list[Replayed], Standing]:
+        """The nightly run's outcomes beside the first model's, left frozen; and how they stand."""
         level = self.store.settings.level[0]
         rows = self._between(self.start, None)
         judged, nightly = self.store.outcomes.of_records(rows["record_id"].to_pylist(), level)
-        if np.isnan(nightly.missed_by).any(1).all():
+        if self._by_record(rows.take(judged), nightly).empty:
             raise Refusal(
                 "No record after the warm-up has all its labels, so there is nothing to judge. Shorten --warmup."
             )
         rows = rows.take(judged)
-        records = {"nightly": _by_record(rows, nightly, level), "frozen": _by_record(rows, self._frozen(rows), level)}
+        records = {"nightly": self._by_record(rows, nightly), "frozen": self._by_record(rows, self._frozen(rows))}
         days = {policy: _by_day(found) for policy, found in records.items()}
         with self.store.step("backtest", self.nights()[-1]) as step:
             frames = (daily.reset_index(names="day").assign(policy=name).query("n > 0") for name, daily in days.items())
             step.append("backtest", map(pa.Table.from_pandas, frames))
-        return [_summed(policy, records[policy], days[policy]) for policy in records]
+        in_spreads = not share_units(nightly.targets)
+        policies = [_summed(policy, records[policy], days[policy], in_spreads=in_spreads) for policy in records]
+        return policies, self._standing(rows, nightly)
+
+    def _standing(self, rows: pa.Table, nightly: Outcomes) -> Standing:
+        store = self.store
+        day = ((rows["time"].to_pandas() - self.start) // DAY).to_numpy(float)
+        turns = np.broadcast_to(day[:, None], nightly.width.shape)
+        outcomes = replace(nightly, turns=turns, segments=store.schema.segments(rows))
+        return stands(
+            outcomes, store.settings.level[0], store, store.models.load(store.models.champion().model_version)
+        )
+
+    def _by_record(self, rows: pa.Table, outcomes: Outcomes) -> pd.DataFrame:
+        """What the level is about, indexed by time: each fully labelled record or, if it is marginal, each label."""
+        settings = self.store.settings
+        spread = 1 if share_units(outcomes.targets) else spreads(self._labels(self.rows))
+        figures = {"missed": outcomes.missed, "width": outcomes.width / spread}
+        figures["set_score"] = outcomes.set_score(settings.level[0]) / spread
+        records = rows.select(["time", "segment"]).to_pandas()
+        if settings.calibration == "marginal":
+            records = records.loc[records.index.repeat(len(outcomes.targets))]
+            records = records.assign(**{name: values.ravel() for name, values in figures.items()})
+        else:
+            records = records.assign(**{name: values.mean(1) for name, values in figures.items()})
+        return records.dropna(subset="set_score").eval("covered = missed == 0").set_index("time")
+
+    def _labels(self, stored: pa.Table) -> Floats:
+        return np.column_stack([np.asarray(stored[alias]) for alias in self.store.schema.target_columns])
 
     def _frozen(self, stored: pa.Table) -> Outcomes:
         schema, settings = self.store.schema, self.store.settings
-        y = np.column_stack([np.asarray(stored[alias]) for alias in schema.target_columns])
-        rows = Rows(y, schema.feature_frame(stored), schema.segments(stored))
+        rows = Rows(self._labels(stored), schema.feature_frame(stored), schema.segments(stored))
         first = self.store.models.load(1)
         (sets,) = first.sets(rows.table, settings.level[:1], compute_for(settings), segments=rows.segments)
         return Outcomes.of_sets(sets, rows)
@@ -108,21 +140,12 @@ class History:
         return Validated(part, checks=[], quarantined=0, repeats=0)
 
 
-def _by_record(rows: pa.Table, outcomes: Outcomes, level: float) -> pd.DataFrame:
-    """The fully labelled records, indexed by time."""
-    records = rows.select(["time", "segment"]).to_pandas()
-    records["covered"] = (outcomes.missed_by == 0).all(1)
-    records["width"] = outcomes.width.mean(1)
-    records["set_score"] = outcomes.set_score(level).mean(1)
-    return records.dropna(subset="set_score").set_index("time")
-
-
 def _by_day(records: pd.DataFrame) -> pd.DataFrame:
     days = records.resample("D")
     return days.agg({"covered": "sum", "width": "mean", "set_score": "mean"}).assign(n=days.size())
 
 
-def _summed(policy: str, records: pd.DataFrame, days: pd.DataFrame) -> Replayed:
+def _summed(policy: str, records: pd.DataFrame, days: pd.DataFrame, *, in_spreads: bool) -> Replayed:
     windows = days[["covered", "n"]].rolling(min(WINDOW_DAYS, len(days))).sum()
     segments = records.groupby("segment")["covered"].mean()
     return Replayed(
@@ -133,4 +156,5 @@ def _summed(policy: str, records: pd.DataFrame, days: pd.DataFrame) -> Replayed:
         width=records["width"].mean(),
         set_score=records["set_score"].mean(),
         worst_segment=segments.min() if len(segments) else None,
+        in_spreads=in_spreads,
     )

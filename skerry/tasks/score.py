@@ -10,6 +10,7 @@ import pyarrow.parquet as pq
 
 from skerry.conformal.sets import Sets
 from skerry.density.compute import Compute, stop_if_abandoned
+from skerry.monitoring.widths import Widths
 from skerry.storage import tables
 from skerry.storage.batches import Shard
 from skerry.tasks.progress import advance
@@ -22,12 +23,14 @@ class Answered:
     shard: Shard
     unusual: int
     causes: Counter[str]  # of those, by column
+    widths: Widths  # at the monitored level
 
 
 def score(batch: Batch, shard: Shard) -> Answered:
     compute = compute_for(batch.settings, mapped=True)
     unusual = 0
     causes: Counter[str] = Counter()
+    widths = Widths.of(np.zeros((0, len(batch.schema.targets))))
     with shard.answering() as writers:
         for rows in shard.chunks():
             stop_if_abandoned()
@@ -36,14 +39,15 @@ def score(batch: Batch, shard: Shard) -> Answered:
                 batch.settings.level,
                 compute,
                 segments=batch.schema.segments(rows),
-                tracker=batch.tracker,
+                tracking=batch.tracking,
                 medians=True,
             )
             _write(writers, batch, by_level, rows["record_id"], compute)
             unusual += int(by_level[0].unusual.sum())
             causes += by_level[0].causes()
+            widths += Widths.of(by_level[0].width())
             advance(len(rows))
-    return Answered(shard, unusual, causes)
+    return Answered(shard, unusual, causes, widths)
 
 
 def _write(

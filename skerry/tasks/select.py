@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from skerry.estimator.model import Model
-from skerry.monitoring.tracking import Tracker
+from skerry.monitoring.afresh import Afresh
+from skerry.monitoring.tracking import Tracking
 from skerry.settings import Settings
 from skerry.storage.batches import Shard
 from skerry.storage.schema import Schema
 from skerry.storage.store import Store
+from skerry.tasks.tracking import look_afresh, with_slow_term
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class Batch:
     scored_at: datetime
     model_version: int
     model: Model
-    tracker: Tracker | None
+    tracking: Tracking | None
     schema: Schema
     settings: Settings
     shards: list[Shard]
@@ -30,20 +32,28 @@ class Batch:
         return sum(shard.records for shard in self.shards)
 
 
-def select(store: Store, now: datetime, files: Sequence[int] = (), renew_from: int | None = None) -> Batch:
+def select(
+    store: Store, now: datetime, files: Sequence[int] = (), renew_from: int | None = None, found: Afresh | None = None
+) -> Batch:
     """New records with no label, and those of the files stored at the steps `files`.
 
     Unlabelled records from step `renew_from` on are due as well if an earlier model answered them.
+    `found` is what the night has just found, which is then not worked out again.
     """
     champion = store.models.champion()
     settings = store.settings
+    model = store.models.load(champion.model_version)
+    shards = store.batches.pending(champion, settings.level, store.new_scratch(), files, renew_from)
+    tracking = None
+    if shards and settings.tracking:
+        tracking = with_slow_term(store, found or look_afresh(store, champion, model))
     return Batch(
         batch_id=store.ledger.last() + 1,
         scored_at=now,
         model_version=champion.model_version,
-        model=store.models.load(champion.model_version),
-        tracker=store.state.get_tracker() if settings.tracking else None,
+        model=model,
+        tracking=tracking,
         schema=store.schema,
         settings=settings,
-        shards=store.batches.pending(champion, settings.level, store.new_scratch(), files, renew_from),
+        shards=shards,
     )

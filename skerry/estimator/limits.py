@@ -1,0 +1,67 @@
+"""Where each row of a table is cut: at its calibrated threshold, as tracking has moved it."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skerry.arrays import Floats, Ints
+from skerry.conformal.answer import Cut
+from skerry.conformal.calibration import Calibration
+from skerry.conformal.probabilities import SUREST, Odds, recalibrated, totals
+from skerry.conformal.sets import Sets
+from skerry.monitoring.tracking import Tracking, depth_at, radius_of, set_radius
+
+
+@dataclass(frozen=True)
+class Limits:
+    """Rows of one kind share their thresholds."""
+
+    cuts: list[Cut]  # for each level, as calibration alone would have them
+    depths: Floats  # (levels, kinds, T)
+    which: Ints  # (n,), each row's kind
+    odds: list[list[Odds]] | None  # by level and pattern of lost cells; None for a model of format 1
+    pattern: Ints  # (n,)
+    shift: Floats | None = None  # (n, T)
+    untracked: Floats | None = None  # as `depths`, where tracking has moved those
+
+    def tracked(self, tracking: Tracking, segments: Any) -> "Limits":
+        corrections = tracking.corrections
+        chosen = tracking.choose(segments, len(self.which))
+        which, pairs = pd.factorize(self.which * len(corrections) + chosen)
+        kind, correction = np.divmod(pairs, len(corrections))
+        untracked = self.depths[:, kind]
+        depths = untracked.copy()
+        for number in np.unique(correction):
+            depths[:, correction == number] = corrections[number].moved(untracked[:, correction == number])
+        return replace(
+            self,
+            cuts=[replace(cut, pooled=cut.pooled & (chosen == 0)) for cut in self.cuts],
+            depths=depths,
+            which=which,
+            shift=np.array([one.shift for one in corrections])[chosen],
+            untracked=untracked,
+        )
+
+    def as_cuts(self, calibration: Calibration) -> list[Cut]:
+        scores = calibration.tails.score(calibration.nested([cut.level for cut in self.cuts], self.depths))
+        return [replace(cut, scores=own, segment=self.which) for cut, own in zip(self.cuts, scores, strict=True)]
+
+    def with_probabilities(self, sets: Sets, level: int) -> Sets:
+        """The sets at the `level`-th level, with probabilities in place of the density's masses."""
+        if self.untracked is not None and not np.array_equal(self.untracked[level], self.depths[level]):
+            sets = _as_sure_as_before(
+                sets, set_radius(self.untracked[level]), set_radius(self.depths[level]), self.which
+            )
+        return recalibrated(sets, self.odds[level], self.pattern) if self.odds else sets
+
+
+def _as_sure_as_before(sets: Sets, before: Floats, after: Floats, which: Ints) -> Sets:
+    """A set that tracking has widened holds more of the density, but is no likelier to hold its label."""
+    mass = totals(sets)
+    radius = radius_of(-np.log1p(-mass.clip(SUREST, 1 - SUREST)))
+    # Where the mass is all that there is, it no longer says how wide the set is.
+    radius = np.where(mass < 1 - 10 * SUREST, radius, np.maximum(radius, after[which]))
+    change = -np.expm1(-depth_at(radius * (before / after)[which])) / mass.clip(SUREST)
+    return replace(sets, probability=sets.probability * np.repeat(change.ravel(), sets.pieces.ravel()))

@@ -1,0 +1,87 @@
+"""A model as the nights' pure functions need it."""
+
+import numpy as np
+
+from skerry.arrays import Floats, Ints
+from skerry.conformal.calibration import MIN_SEGMENT
+from skerry.conformal.predictor import Disjoint
+from skerry.conformal.rows import Rows
+from skerry.density.compute import Compute
+from skerry.estimator.model import Model
+from skerry.frames import as_codes
+from skerry.monitoring.alarms import Promise
+from skerry.monitoring.recent import Aim, Recent
+from skerry.monitoring.tracking import radius_of, set_radius
+from skerry.monitoring.widths import Widths
+
+BY_DESIGN = 0.8  # of the error rate: calibration rows that miss less than this do so by design, and not by rounding
+
+
+def recent_of(model: Model, rows: Rows, turns: Floats, levels: tuple[float, ...], compute: Compute) -> Recent:
+    """From rows that the model did not train on, oldest first."""
+    reading = model.predictor.density.read(rows.table)
+
+    def radii(chosen: Ints, shift: Floats) -> Floats:
+        answer = Disjoint(model.predictor, reading[chosen], compute, shift=shift)
+        depths = model.calibration.tails.depth(answer.calibration_scores(rows.y[chosen]))
+        return np.where(np.isfinite(depths), radius_of(depths), np.nan)
+
+    errors, spreads = Disjoint(model.predictor, reading, compute).errors(rows.y)
+    limits = model.limits(reading, levels, compute, rows.segments)
+    codes, names = np.zeros(len(rows), np.int64), ()
+    if rows.segments is not None:
+        codes, names = as_codes(rows.segments, len(rows), "segments")  # type: ignore[assignment]
+    return Recent(
+        turns=turns,
+        errors=errors,
+        spreads=spreads,
+        limits=set_radius(limits.depths)[:, limits.which],
+        radii=radii,
+        aims=[_aim(model, level) for level in levels],
+        weights=rows.weights,
+        segments=codes,
+        segment_names=names,
+    )
+
+
+def promise_of(model: Model, level: float, compute: Compute) -> Promise:
+    calibration = model.calibration
+    aim = _aim(model, level)
+    joint, each = aim.joint or 1 - level, aim.each
+    if usual := model.usual(level, compute):
+        missed = np.where(np.isnan(usual.missed).any(1), np.nan, usual.missed.max(1))
+        joint, each = _expected(missed[:, None], joint)[0], _expected(usual.missed, each)
+    counts: list[int] = [] if calibration.segments is None else np.bincount(calibration.segments).tolist()
+    return Promise(
+        level=level,
+        targets=model.targets.names,
+        is_joint=calibration.method != "marginal",
+        calibration_rows=len(calibration.depths if calibration.entities is None else np.unique(calibration.entities)),
+        joint_miss=float(joint),
+        each_miss=each,
+        segment_rows={name: n for name, n in zip(calibration.segment_names, counts, strict=True) if n >= MIN_SEGMENT},
+    )
+
+
+def calibrated_widths(model: Model, level: float, compute: Compute) -> Widths | None:
+    usual = model.usual(level, compute)
+    return Widths.of(usual.width) if usual else None
+
+
+def _aim(model: Model, level: float) -> Aim:
+    calibration, miss = model.calibration, 1 - level
+    limits = calibration.thresholds(level)[-1 if calibration.segments is None else calibration.segments]
+    reach = radius_of(calibration.depths) / set_radius(limits)
+    targets = reach.shape[1]
+    if calibration.method == "marginal" or targets == 1:
+        return Aim(reach, None, np.full(targets, miss))
+    if calibration.method == "bonferroni":
+        return Aim(reach, None, np.full(targets, miss / targets))
+    return Aim(reach, miss, np.full(targets, max(calibration.label_miss_rate(level), miss / targets)))
+
+
+def _expected(missed: Floats, aim: Floats | float) -> Floats:
+    """Each column's miss rate where that is clearly below the aim, and otherwise the aim."""
+    labels = (~np.isnan(missed)).sum(0)
+    rates = (np.nansum(missed, axis=0) + 1) / (labels + 1)  # a new label may pass the one that set the threshold
+    return np.where(rates < BY_DESIGN * aim, rates, aim)

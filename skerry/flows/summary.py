@@ -1,0 +1,126 @@
+"""What a run did, in words. It is printed, logged, left as an artifact and sent in notifications, always the same."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from skerry.report.lines import coverage_words, some, table_lines, verdict_lines
+
+if TYPE_CHECKING:
+    from skerry.flows.done import Done
+    from skerry.storage.store import Store
+    from skerry.tasks.monitor import Watch
+    from skerry.tasks.publish import Scored
+    from skerry.tasks.register import Registered
+    from skerry.tasks.replay import Replayed
+    from skerry.tasks.store import Stored
+
+MOST_NOTES = 12  # for one file; `validations` has every check
+MOST_WIDTHS = 6  # fill a line
+
+
+def summary(done: "Done", store: "Store") -> Iterator[str]:
+    for ingested in done.ingested:
+        yield from _ingested(ingested)
+    for name, reason in done.refused.items():
+        yield f"{name}: set aside in {store.layout.inbox / 'refused'}. {reason}"
+    if done.watch:
+        yield from _watch(done.watch, handed_over=not (done.trained or done.not_retrained))
+    if done.trained:
+        yield from _trained(done.trained, marginal=store.settings.calibration == "marginal")
+    if done.not_retrained:
+        yield f"A retraining is due, and was refused. {done.not_retrained}"
+    if done.policies:
+        yield from _policies(done.policies)
+    if (scored := done.scored) and scored.records:
+        yield from _scored(scored)
+    elif scored:
+        hint = " Score new ones with `skerry score FILE`." if done.trained and not done.watch else ""
+        yield f"No record was waiting to be scored.{hint}"
+    if done.verdict:
+        yield from verdict_lines(done.verdict)
+    if done.report:
+        yield f"Report  {done.report}"
+
+
+def _scored(scored: "Scored") -> Iterator[str]:
+    unusual = f" ({scored.unusual:,} unusual)" if scored.unusual else ""
+    yield f"Scored {scored.records:,} records{unusual} with version {scored.model_version}."
+    if scored.causes:
+        causes = [f"{name} ({count:,})" for name, count in scored.causes.most_common()]
+        yield f"  Blank, new or out of range, unlike in training: {some(causes)}. Those records' sets are wider for it."
+
+
+def _ingested(file: "Stored") -> Iterator[str]:
+    if file.same_as:
+        yield f"{file.file}: the same {file.rows_read:,} rows as {file.same_as}, which is stored already."
+        return
+    yield (
+        f"{file.file}: {file.rows_read:,} rows read = {file.stored:,} stored + {file.quarantined:,} quarantined "
+        f"+ {file.repeats:,} exact repeats; {file.labels:,} labels."
+    )
+    notes = [
+        *file.hints,
+        *(f"{c.column_name} fails {c.expectation} in {c.unexpected:,} rows." for c in file.checks if not c.success),
+    ]
+    if file.unmatched:
+        notes.append(f"{file.unmatched:,} labelled rows match no stored record. They are kept in case it comes.")
+    if file.changed:
+        notes.append(f"{file.changed:,} rows replaced the features of stored records with the same ids.")
+    if file.withdrawn:
+        notes.append(f"{file.withdrawn:,} stored rows that this export no longer has were withdrawn.")
+    for note in notes[-MOST_NOTES:]:
+        yield f"  Note: {note}"
+
+
+def _watch(watch: "Watch", *, handed_over: bool) -> Iterator[str]:
+    yield f"Judged {watch.outcomes:,} outcomes."
+    for signal in watch.signals:
+        if signal.alarm:
+            yield f"Alarm on {signal.signal}: {signal.statistic:.2f} against {signal.threshold:.2f} ({signal.action})."
+    if watch.retrain and handed_over:
+        yield "`skerry serve` has been asked to retrain."
+
+
+def _trained(trained: "Registered", *, marginal: bool) -> Iterator[str]:
+    version, evaluation = trained.version, trained.evaluation
+    standing = {"champion": "the champion", "candidate": "held back, as the champion is pinned", "rejected": "rejected"}
+    yield f"Version {version.model_version} is {standing[version.status]}: {version.reason}."
+    yield f"  {version.n_train:,} training, {version.n_calibration:,} calibration and {version.n_test:,} test records"
+    if trained.copies:
+        yield f"  {trained.copies:,} more records are copies of these, and were left out"
+    if trained.left_out:
+        yield f"  Left out: {some([f'{name} ({reason})' for name, reason in trained.left_out.items()])}"
+    for level, rows in evaluation.coverage.items():
+        for row in (row for row in rows if row.scope == "joint"):
+            yield f"  Test {coverage_words(vars(row) | {'level': level})}"
+        if marginal:
+            worst = min(row.picp for row in rows if row.scope == "target")
+            yield f"  The level is for each target alone; the worst has {worst:.1%}."
+        widths = [f"{row.target} {row.mpiw:,.4g}" for row in rows if row.scope == "target"]
+        yield f"  Mean width: {some(widths, MOST_WIDTHS)}"
+    if evaluation.pieces:
+        yield f"  {evaluation.pieces:.2f} pieces a set, such as"
+    for example in evaluation.examples:
+        yield f"    {example}"
+
+
+def _policies(policies: "list[Replayed]") -> Iterator[str]:
+    names = ["policy", "records", "coverage", "worst 30 days", "width", "set score", "worst segment"]
+    rows = [
+        [
+            p.name,
+            f"{p.n:,}",
+            f"{p.coverage:.1%}",
+            f"{p.worst_30_days:.1%}",
+            p.width,
+            p.set_score,
+            f"{p.worst_segment or 0:.1%}",
+        ]
+        for p in policies
+    ]
+    shown = len(names) - (policies[0].worst_segment is None)
+    yield from table_lines(
+        names[:shown], [row[:shown] for row in rows], [isinstance(value, float) for value in rows[0][:shown]]
+    )
+    if policies[0].in_spreads:
+        yield "The targets differ in their units, so width and set score are in each one's standard deviations."

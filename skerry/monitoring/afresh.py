@@ -1,0 +1,133 @@
+"""Works a model's corrections out afresh, from recent rows and their labels as they now stand."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skerry.arrays import Floats, Ints
+from skerry.conformal.calibration import MIN_SEGMENT
+from skerry.monitoring.breaks import Swings, last_break, normal_scores
+from skerry.monitoring.centre import fit_shift, passing_shift
+from skerry.monitoring.factors import ROWS_BEYOND, fit_factors
+from skerry.monitoring.nights import numbered
+from skerry.monitoring.recent import Recent
+from skerry.monitoring.tracking import Correction, Tracking
+
+SEARCHES = 2  # a change in the noise can hide behind a shift, and shows once that is taken out
+WINDOW_NIGHTS = 30  # holds every day of the week several times,
+WINDOW_MISSES = 200  # and is made longer until it expects this many, which give the radius to 2%
+DIFFERS = 3  # σ, by which a segment with few rows must stand out to be corrected by them
+
+
+@dataclass(frozen=True)
+class Afresh:
+    tracking: Tracking
+    since: float | None  # the first turn after the last break in all rows
+    newest_break: float  # the same for the last break in all rows or in any segment, or 0
+    moved: Floats  # (T,): the part of all rows' shift that lasts
+    recent: Recent
+    untracked: Floats  # (n, T): each label's radius over its calibrated set's, at the first level
+
+
+@dataclass(frozen=True)
+class _Stretch:
+    """Rows with no break among them, and their reach once the density has moved by `shift`."""
+
+    rows: Ints
+    shift: Floats  # (T,)
+    reach: Floats  # (levels, rows, T)
+
+    def __getitem__(self, chosen: slice | Ints) -> "_Stretch":
+        return _Stretch(self.rows[chosen], self.shift, self.reach[:, chosen])
+
+
+def afresh(recent: Recent) -> Afresh:
+    rows, unmoved = np.arange(len(recent.turns)), np.zeros(recent.errors.shape[1])
+    everything = _Stretch(rows, unmoved, recent.reach(rows, unmoved))
+    work = _Work(recent, Swings.of(recent.turns, _watched(recent, everything)))
+    pooled = work.settled(everything)
+    own = {}
+    sizes = np.bincount(recent.segments) * bool(recent.segment_names)
+    for code in np.flatnonzero(sizes >= MIN_SEGMENT).tolist():
+        if stretch := work.of_segment(everything, pooled, code):
+            own[recent.segment_names[code]] = stretch
+    first = pooled.rows[0]
+    starts = [stretch.rows[0] for stretch in own.values() if work.follows_own(stretch.rows[0], first)]
+    newest = max([first, *starts])
+    return Afresh(
+        tracking=Tracking(work.correction(pooled), {name: work.correction(stretch) for name, stretch in own.items()}),
+        since=float(recent.turns[first]) if first else None,
+        newest_break=float(recent.turns[newest]) if newest else 0.0,
+        moved=pooled.shift,
+        recent=recent,
+        untracked=everything.reach[0],
+    )
+
+
+@dataclass(frozen=True)
+class _Work:
+    recent: Recent
+    swings: Swings  # of each column that is watched
+
+    def settled(self, stretch: _Stretch) -> _Stretch:
+        """The rows after the last break, with the shift that suits them."""
+        for search in range(SEARCHES):
+            start = last_break(self.recent.turns[stretch.rows], _watched(self.recent, stretch), self.swings)
+            if search and not start:
+                break
+            stretch = stretch[start:]
+            rows = stretch.rows[self._window(stretch.rows, self.recent.aims[0].each.max())]
+            shift = fit_shift(self.recent, rows, self._effective(rows, errors=True), after_break=start > 0)
+            if np.array_equal(shift, stretch.shift):
+                break
+            stretch = _Stretch(stretch.rows, shift, self.recent.reach(stretch.rows, shift))
+        return stretch
+
+    def of_segment(self, everything: _Stretch, pooled: _Stretch, code: int) -> _Stretch | None:
+        """The segment's own rows, unless they are few and like everyone's."""
+        segments = self.recent.segments
+        inside = segments[pooled.rows] == code
+        if self._stands_out(pooled, inside) or not inside.any():
+            return self.settled(everything[np.flatnonzero(segments == code)])
+        miss = self.recent.aims[0].joint or self.recent.aims[0].each.max()
+        if inside.sum() * miss >= ROWS_BEYOND:
+            return self.settled(pooled[np.flatnonzero(inside)])
+        return None
+
+    def follows_own(self, row: int, first: int) -> bool:
+        """Whether a segment's stretch, which starts at `row`, leaves out rows of its own from `first` on."""
+        return bool((self.recent.segments[first:row] == self.recent.segments[row]).any())
+
+    def correction(self, stretch: _Stretch) -> Correction:
+        factors = []
+        for number, aim in enumerate(self.recent.aims):
+            part = stretch[self._window(stretch.rows, aim.joint or aim.each.max())]
+            effective = self._effective(part.rows, errors=False)
+            factors.append(fit_factors(part.reach[number], self.recent.weights[part.rows], aim, effective))
+        passing = passing_shift(self.recent, stretch.rows, stretch.shift, self._shared(errors=True))
+        return Correction(stretch.shift + passing, np.array(factors))
+
+    def _stands_out(self, pooled: _Stretch, inside: np.ndarray) -> bool:
+        scores = normal_scores(_watched(self.recent, pooled))[inside]
+        squares = np.nansum(scores, axis=0) ** 2 / (~np.isnan(scores)).sum(0).clip(1)
+        return bool(squares.max() > DIFFERS**2 + 2 * np.log(scores.shape[1]))
+
+    def _window(self, rows: Ints, miss: float) -> slice:
+        night = numbered(self.recent.turns[rows])
+        by_nights = np.searchsorted(night, night[-1] + 1 - WINDOW_NIGHTS)
+        return slice(max(0, min(by_nights, len(rows) - round(WINDOW_MISSES / miss))), None)
+
+    def _effective(self, rows: Ints, *, errors: bool) -> float:
+        counts = np.bincount(numbered(self.recent.turns[rows]))
+        return float((counts / (1 + (counts - 1) * self._shared(errors=errors).mean())).sum())
+
+    def _shared(self, *, errors: bool) -> Floats:
+        """(T,): the share of the variance that a night's rows have in common, in their errors or else their reach."""
+        of_reach, of_errors = np.split(self.swings.correlation + self.swings.lingering, 2)
+        return of_errors if errors else of_reach
+
+
+def _watched(recent: Recent, stretch: _Stretch) -> Floats:
+    """(rows, 2 T): the size of each target's error, and then the error with its sign."""
+    signed = (recent.errors[stretch.rows] - stretch.shift) / recent.spreads[stretch.rows]
+    return np.hstack([stretch.reach[0], signed])

@@ -1,0 +1,79 @@
+"""Finds the night from which a model's errors have been as they are now."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+from scipy.stats import rankdata
+
+from skerry.arrays import Floats
+from skerry.monitoring.nights import Nights, numbered
+
+CLEAR = 4.5  # σ, for one column. Every night of a year is tried as the break, on every night.
+WEEK = 7  # nights that are this far apart have different weather, and the same weekday
+LINGERS = 2 * WEEK  # nights that count as one spell of weather
+CHANCE_LINGERING = 0.5  # of a night's sampling variance: what a month of nights shows with none
+
+
+def normal_scores(values: Floats) -> Floats:
+    """Each column's ranks as a standard Gaussian's values, so that no wild label counts for much. NaN stays."""
+    ranks = rankdata(values, axis=0, nan_policy="omit")
+    return np.asarray(ndtri(ranks / (1 + (~np.isnan(values)).sum(0))))
+
+
+@dataclass(frozen=True)
+class Swings:
+    """(columns,) each: how nights usually differ, as shares of a row's variance."""
+
+    correlation: Floats  # what the rows of one night share
+    lingering: Floats  # what they share with the nights round theirs, on top of that
+
+    @classmethod
+    def of(cls, turns: Floats, values: Floats) -> Self:
+        night, scores = numbered(turns), normal_scores(values)
+        nights = Nights.of(night, scores)
+        near = nights.correlation()
+        passing = cls(near, 0 * near)
+        if len(nights.counts) < 3 * WEEK:
+            return passing
+        # A break would look like an error that lingers, so the likeliest one is taken out first.
+        side = (night > _surprises(turns, nights, passing).argmax()).astype(np.int64)
+        far = Nights.of(night, scores - Nights.of(side, scores).means[side]).correlation(WEEK)
+        chance = 1 / np.median(nights.counts, axis=0).clip(1)
+        return cls(near, (far - near - CHANCE_LINGERING * chance).clip(0))
+
+
+def last_break(turns: Floats, values: Floats, swings: Swings) -> int:
+    """The first row after the last break in any of the (n, columns) values, or 0. Rows are in the order of `turns`."""
+    start = 0
+    while found := _clearest(turns[start:], values[start:], swings):
+        start += found
+    return start
+
+
+def _clearest(turns: Floats, values: Floats, swings: Swings) -> int:
+    night = numbered(turns)
+    if night[-1] == 0:
+        return 0
+    surprises = _surprises(turns, Nights.of(night, normal_scores(values)), swings)
+    if surprises.max() < CLEAR**2 + 2 * np.log(values.shape[1]):
+        return 0
+    return int(np.searchsorted(night, surprises.argmax() + 1))
+
+
+def _surprises(turns: Floats, nights: Nights, swings: Swings) -> Floats:
+    """For each night but the last, in σ²: how far the nights after it stand from those up to it, in any column."""
+    weights = nights.effective(swings.correlation)
+    if turns[0] == 0:  # the first model's rows, which are of no one night
+        weights[0] = nights.counts[0]
+
+    def so_far(weights: Floats, means: Floats) -> tuple[Floats, Floats]:
+        """The mean of the first night, of the first two and so on, and its variance."""
+        total = weights.cumsum(0).clip(1e-9)
+        spells = np.maximum(np.arange(1, len(weights) + 1) / LINGERS, 1)[:, None]
+        return (weights * means).cumsum(0) / total, 1 / total + swings.lingering / spells
+
+    before, before_variance = (part[:-1] for part in so_far(weights, nights.means))
+    after, after_variance = (part[::-1][1:] for part in so_far(weights[::-1], nights.means[::-1]))
+    return np.asarray(((after - before) ** 2 / (before_variance + after_variance)).max(1))
