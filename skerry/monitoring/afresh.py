@@ -6,7 +6,7 @@ import numpy as np
 
 from skerry.arrays import Floats, Ints
 from skerry.conformal.calibration import MIN_SEGMENT
-from skerry.monitoring.breaks import Swings, last_break, normal_scores
+from skerry.monitoring.breaks import Swings, last_break, normal_scores, spells
 from skerry.monitoring.centre import fit_shift, passing_shift
 from skerry.monitoring.factors import ROWS_BEYOND, fit_factors
 from skerry.monitoring.nights import numbered
@@ -104,7 +104,8 @@ class _Work:
             part = stretch[self._window(stretch.rows, aim.joint or aim.each.max())]
             effective = self._effective(part.rows, errors=False)
             factors.append(fit_factors(part.reach[number], self.recent.weights[part.rows], aim, effective))
-        passing = passing_shift(self.recent, stretch.rows, stretch.shift, self._shared(errors=True))
+        shared = _half(self.swings.correlation + self.swings.lingering, errors=True)
+        passing = passing_shift(self.recent, stretch.rows, stretch.shift, shared)
         return Correction(stretch.shift + passing, np.array(factors))
 
     def _stands_out(self, pooled: _Stretch, inside: np.ndarray) -> bool:
@@ -119,12 +120,14 @@ class _Work:
 
     def _effective(self, rows: Ints, *, errors: bool) -> float:
         counts = np.bincount(numbered(self.recent.turns[rows]))
-        return float((counts / (1 + (counts - 1) * self._shared(errors=errors).mean())).sum())
+        correlation, lingering = (_half(part, errors=errors).mean() for part in vars(self.swings).values())
+        rows_worth = (counts / (1 + (counts - 1) * correlation)).sum()
+        return float(1 / (1 / rows_worth + lingering / spells(len(counts))))
 
-    def _shared(self, *, errors: bool) -> Floats:
-        """(T,): the share of the variance that a night's rows have in common, in their errors or else their reach."""
-        of_reach, of_errors = np.split(self.swings.correlation + self.swings.lingering, 2)
-        return of_errors if errors else of_reach
+
+def _half(of_watched: Floats, *, errors: bool) -> Floats:
+    """(T,): the figures of the signed errors, or else of their sizes."""
+    return np.split(of_watched, 2)[errors]
 
 
 def _watched(recent: Recent, stretch: _Stretch) -> Floats:

@@ -52,9 +52,13 @@ class Promise:
 
 def tolerated(level: float, calibration_rows: int) -> float:
     """The miss rate that a sound model may have: a little above α, or what a bad draw of calibration rows gives."""
+    return min(max(TOLERATED * (1 - level), _drawn(level, calibration_rows, UNLUCKY)), 0.9)
+
+
+def _drawn(level: float, calibration_rows: int, share: float) -> float:
+    """The miss rate that this share of the draws of calibration rows exceed."""
     k = min(rank(calibration_rows, exact(level)), calibration_rows)
-    unlucky = 1 - float(betaincinv(k, calibration_rows + 1 - k, UNLUCKY))
-    return min(max(TOLERATED * (1 - level), unlucky), 0.9)
+    return 1 - float(betaincinv(k, calibration_rows + 1 - k, share))
 
 
 def standing(judged: Judged, promise: Promise) -> Standing:
@@ -75,8 +79,9 @@ def standing(judged: Judged, promise: Promise) -> Standing:
         if min(of_newest, of_window) < DOUBTFUL:
             doubtful.append(one.over(0 if of_newest < of_window else -1))
 
-    roomiest = min(promised, key=lambda one: one.chances_of_so_few().min())
-    too_few = roomiest.chances_of_so_few() * len(promised)
+    least = min(TOO_FEW_MISSES, _drawn(promise.level, promise.calibration_rows, 1 - UNLUCKY) / (1 - promise.level))
+    roomiest = min(promised, key=lambda one: one.chances_of_so_few(least).min())
+    too_few = roomiest.chances_of_so_few(least) * len(promised)
     worst = max(promised, key=lambda one: one.rates[-1])
     newest = max(promised, key=lambda one: (one.turn, one.rates[0]))
     return Standing(
@@ -158,12 +163,12 @@ class _Stratum:
         """The chances of so many misses in the newest night, whatever nights usually do, and in all of them."""
         return _at_least(self.rates[[0, -1]], np.array([self.independent[0], self.effective[-1]]), miss)
 
-    def chances_of_so_few(self) -> Floats:
-        """1 if the newest nights, as many as expect a few misses, are back to normal."""
+    def chances_of_so_few(self, least: float) -> Floats:
+        """If misses were the share `least` of those expected; 1 if the newest nights are back to normal."""
         newest = min(int(np.searchsorted(self.rows * self.expected, FEW_MISSES)), len(self.rows) - 1)
-        if self.rates[newest] >= TOO_FEW_MISSES * self.expected:
+        if self.rates[newest] >= least * self.expected:
             return np.ones_like(self.rates)
-        return _at_least(1 - self.rates, self.effective, 1 - TOO_FEW_MISSES * self.expected)
+        return _at_least(1 - self.rates, self.effective, 1 - least * self.expected)
 
 
 def _strata(judged: Judged, promise: Promise, is_joint: bool) -> Iterator[_Stratum]:

@@ -7,13 +7,13 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from skerry.arrays import Floats
+from skerry.arrays import Floats, Ints
 from skerry.monitoring.nights import Nights, numbered
 
 CLEAR = 4.5  # σ, for one column. Every night of a year is tried as the break, on every night.
 WEEK = 7  # nights that are this far apart have different weather, and the same weekday
 LINGERS = 2 * WEEK  # nights that count as one spell of weather
-CHANCE_LINGERING = 0.5  # of a night's sampling variance: what a month of nights shows with none
+CHANCE_LINGERING = 2.5  # times a night's sampling variance, over the root of the nights, may show with none
 
 
 def normal_scores(values: Floats) -> Floats:
@@ -40,8 +40,13 @@ class Swings:
         # A break would look like an error that lingers, so the likeliest one is taken out first.
         side = (night > _surprises(turns, nights, passing).argmax()).astype(np.int64)
         far = Nights.of(night, scores - Nights.of(side, scores).means[side]).correlation(WEEK)
-        chance = 1 / np.median(nights.counts, axis=0).clip(1)
+        chance = 1 / np.median(nights.counts, axis=0).clip(1) / np.sqrt(len(nights.counts))
         return cls(near, (far - near - CHANCE_LINGERING * chance).clip(0))
+
+
+def spells(nights: Ints | int) -> Floats:
+    """How many independent looks at a lingering error so many nights give."""
+    return np.asarray(np.maximum(np.divide(nights, LINGERS), 1))
 
 
 def last_break(turns: Floats, values: Floats, swings: Swings) -> int:
@@ -71,8 +76,8 @@ def _surprises(turns: Floats, nights: Nights, swings: Swings) -> Floats:
     def so_far(weights: Floats, means: Floats) -> tuple[Floats, Floats]:
         """The mean of the first night, of the first two and so on, and its variance."""
         total = weights.cumsum(0).clip(1e-9)
-        spells = np.maximum(np.arange(1, len(weights) + 1) / LINGERS, 1)[:, None]
-        return (weights * means).cumsum(0) / total, 1 / total + swings.lingering / spells
+        nights = np.arange(1, len(weights) + 1)[:, None]
+        return (weights * means).cumsum(0) / total, 1 / total + swings.lingering / spells(nights)
 
     before, before_variance = (part[:-1] for part in so_far(weights, nights.means))
     after, after_variance = (part[::-1][1:] for part in so_far(weights[::-1], nights.means[::-1]))

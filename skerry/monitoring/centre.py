@@ -31,7 +31,8 @@ def fit_shift(recent: Recent, rows: Ints, effective: float, *, after_break: bool
     columns = zip(recent.errors[rows].T, recent.spreads[rows].T, strict=True)
     shift, spread = np.array([_mean_and_spread(*column, recent.weights[rows]) for column in columns]).T
     error = spread / np.sqrt(counted)
-    hopeful = (known.sum(0) >= FEWEST_LABELS) & (after_break | (np.abs(shift) > CLEAR * error))
+    clear = np.sqrt(CLEAR**2 + 2 * np.log(targets))  # as one of many targets stands out by chance
+    hopeful = (known.sum(0) >= FEWEST_LABELS) & (after_break | (np.abs(shift) > clear * error))
     if not hopeful.any():
         return np.zeros(targets)
 
@@ -48,7 +49,7 @@ def fit_shift(recent: Recent, rows: Ints, effective: float, *, after_break: bool
     gain = (before - after).sum(0) / labels
     variance = (known * (before - after - gain) ** 2).sum(0) / (labels - 1)
     # A small shift's gain is half as many standard errors as the shift itself.
-    is_clear = gain > CLEAR / 2 * np.sqrt(variance / counted)
+    is_clear = gain > clear / 2 * np.sqrt(variance / counted)
     return np.where(hopeful & is_clear & (gain > LEAST_GAIN * before.sum(0) / labels), shift, 0.0)
 
 

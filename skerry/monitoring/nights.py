@@ -32,7 +32,11 @@ class Nights:
         np.add.at(sums, night, filled)
         means = sums / counts.clip(1)
         squares = (known * (filled - means[night]) ** 2).sum(0)
-        return cls(counts, means, squares / (counts - 1).clip(0).sum(0).clip(1))
+        spare = (counts - 1).clip(0).sum(0)
+        # With about one row a night, what differs from one night to the next has to stand in.
+        both = (counts[1:] > 0) & (counts[:-1] > 0)
+        between = (both * np.diff(means, axis=0) ** 2).sum(0) / 2 / both.sum(0).clip(1)
+        return cls(counts, means, np.where(spare > both.sum(0) / 2, squares / spare.clip(1), between))
 
     def correlation(self, apart: int = 1) -> Floats:
         """(columns,): between two rows of one night, from how much more than by chance nights this far apart differ."""

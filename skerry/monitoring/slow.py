@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 MOST_GAIN = 0.08  # the share of one night's error that is mended: a fortnight's memory
 DELAYED_GAIN = 0.5  # over the delay in nights. At three times this, the loop would swing for ever.
-MEMORY = 50  # expected misses, which give the radius to 4%
+MEMORY = (20, 40)  # expected misses: what a term of 0 weighs at first, and the most, which give the radius to 4%
 CAP = math.log(1.5)
 KEPT_NIGHTS = 60  # a break that takes longer to find has wound the term up very little
 
@@ -18,6 +18,7 @@ class Slow:
     """One level's term, as a logarithm, after each of the latest nights. The workspace's state keeps it."""
 
     history: tuple[tuple[float, float], ...] = ()  # the turn of a night's labels, and the term after them
+    weight: float = MEMORY[0]  # of the labels that it has learned from
 
     @property
     def term(self) -> float:
@@ -25,11 +26,12 @@ class Slow:
 
     def after(self, turn: float, misses: float, labels: float, *, aim: float, radius: float, delay: float) -> "Slow":
         """One more night, for sets of this `radius` that `aim` at a miss rate."""
-        gain = min(labels * aim / MEMORY, MOST_GAIN, DELAYED_GAIN / max(delay, 1))
+        weight = min(self.weight + labels * aim, MEMORY[1])
+        gain = min(labels * aim / weight, MOST_GAIN, DELAYED_GAIN / max(delay, 1))
         slope = aim * (radius**2 + 0.7)  # by which a Gaussian's miss rate falls with the logarithm of the radius
         term = min(max(self.term + gain * (misses / labels - aim) / slope, -CAP), CAP)
-        return Slow((*self.history, (turn, term))[-KEPT_NIGHTS:])
+        return Slow((*self.history, (turn, term))[-KEPT_NIGHTS:], weight)
 
     def before(self, turn: float) -> "Slow":
         """Without what it learned from the labels after a break, whose misses are mended afresh."""
-        return Slow(tuple(night for night in self.history if night[0] < turn))
+        return Slow(tuple(night for night in self.history if night[0] < turn), self.weight)

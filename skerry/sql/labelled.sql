@@ -67,7 +67,8 @@ WITH earlier AS MATERIALIZED (
     SELECT record_id, list_position($targets::VARCHAR[], target) - 1 AS target, max(width) AS width
     FROM outcomes SEMI JOIN earlier USING (record_id) GROUP BY ALL
 ), spreads AS (
-    SELECT target, mad(value) AS spread FROM current_labels WHERE EXISTS (FROM earlier) GROUP BY ALL
+    SELECT target, (approx_quantile(value, 0.75) - approx_quantile(value, 0.25)) / 2 AS spread
+    FROM current_labels WHERE target IN (SELECT target FROM earlier) GROUP BY ALL
 )
 SELECT count(*) FILTER (earlier.replaced > $since), count(*) FILTER (stood_at($made, earlier.seq, earlier.replaced))
 FROM earlier JOIN current_labels AS present USING (record_id, target)
