@@ -89,7 +89,7 @@ def simulate(world: World, setting: Setting, nights: int, seed: int) -> pd.DataF
         stands = standing(Judged(window.reshape(-1, 1) * 1.0, turns * 1.0, np.ones(window.size)), promise)
         alarm[night] = bool(stands.short or stands.over)
         kept[night] = not (alarm[night] or stands.doubtful)
-        signal[night] = any(one.alarm for one in label_signals(found, 1, promise, stands))
+        signal[night] = any(one.alarm for one in label_signals(found, promise, stands))
 
     best = sigma * ndtri(1 - miss / 2)
     columns = {"alarm": alarm, "kept": kept, "signal": signal}

@@ -14,7 +14,8 @@ from skerry.monitoring.alarms import Judged, Promise, standing
 from skerry.monitoring.drift import Profile
 from skerry.monitoring.recent import Aim, Recent
 from skerry.monitoring.retraining import Policy, Signal, Situation, decide
-from skerry.monitoring.silence import Delivery, silence
+from skerry.monitoring.ripeness import Ripeness, ripeness
+from skerry.monitoring.silence import Delivery, longest_silence, silence
 from skerry.monitoring.verdict import Circumstances, verdict
 from skerry.monitoring.widths import Widths, widening
 
@@ -227,3 +228,62 @@ def test_a_feature_may_cause_another_retraining_once_it_has_come_back():
     assert first.reason == PRICE.signal and night(PRICE, first.answered).reason is None
     calm = night(Signal(PRICE.signal, 0.1, 0.3, False), first.answered)
     assert night(PRICE, calm.answered).reason == PRICE.signal
+
+
+def arrivals_of(delays, labels, nights):
+    """Of 300 records a night, as they stand after so many nights. Each night's are (300,)."""
+    rows = []
+    for night in range(nights):
+        age = nights - 1 - night
+        came = pd.DataFrame({"delay": delays[night], "label": labels[night]}).query("delay <= @age")
+        figures = came.groupby("delay")["label"].agg(
+            labels="size", mean="mean", squares=lambda y: y.var(ddof=0) * len(y)
+        )
+        own = figures.reset_index() if len(came) else pd.DataFrame({"delay": [0], "labels": [0]})
+        rows.append(own.assign(turn=float(night), records=300, age=age))
+    return pd.concat(rows, ignore_index=True).astype({"delay": int})
+
+
+def test_nights_are_held_back_only_while_labels_that_depend_on_their_delay_are_coming():
+    rng = np.random.default_rng(0)
+    days, other = rng.gamma(4, 0.75, (2, 40, 300))
+    early, later = (ripeness(arrivals_of(days.astype(int), days, nights)) for nights in (3, 40))
+    assert early.is_early and early.unripe == (0, 1, 2)
+    assert not later.is_early and 4 <= len(later.unripe) <= 7 and later.unripe[-1] == 39
+    assert ripeness(arrivals_of(days.astype(int), other, 8)) == Ripeness()
+    assert ripeness(arrivals_of(np.full((40, 300), 5), days, 6)) == Ripeness()
+    only_half_ever = np.where(other > 3, 5, 1000)
+    assert ripeness(arrivals_of(only_half_ever, days, 6)).is_early
+    assert ripeness(arrivals_of(only_half_ever, days, 8)) == Ripeness()
+
+
+def test_a_small_segment_that_shifts_leaves_the_other_small_ones_alone():
+    errors, turns = np.random.default_rng(0).normal(size=(1080, 1)), np.arange(1080) // 120
+    segments = np.tile(list("abcdefgh"), 135)
+    errors[(segments == "c") & (turns >= 4)] += 9
+    tracking = afresh(recent(errors, turns, list(segments))).tracking
+    assert tracking.segments.pop("c").shift[0] == pytest.approx(9, abs=0.4)
+    assert all(one.factors.item() < 1.2 and abs(one.shift[0]) < 0.4 for one in tracking.corrections)
+
+
+def test_a_segment_is_judged_by_each_target_as_its_labels_come():
+    missed = np.column_stack([np.arange(2000) % 20 == 0, np.arange(2000) % 20 == 1]) * 1.0
+    turns, segments = (
+        np.arange(2000)[:, None] // 200 + np.zeros(2),
+        np.array(["a", "b"] * 900 + ["c"] * 18 + ["a"] * 182),
+    )
+    missed[1600:, 1] = turns[1600:, 1] = np.nan
+    missed[segments == "c", 0] = 1
+    promise = Promise(0.9, ["quick", "slow"], True, 2000, 0.1, np.array([0.05, 0.05]))
+    (short,) = standing(Judged(missed, turns, np.ones(2000), pd.Series(segments)), promise).short
+    assert (short.segment, short.target, short.share) == ("c", "quick", 0)
+
+
+def test_one_target_whose_labels_stop_is_named():
+    now = datetime(2026, 6, 1, tzinfo=UTC)
+    daily = {
+        name: [Delivery(now - timedelta(last + k), 1, 1) for k in (2, 1, 0)]
+        for name, last in (("hours", 0), ("cost", 40))
+    }
+    found = longest_silence(daily, {"hours": now, "cost": now - timedelta(40)}, now)
+    assert "no label of cost has been judged for 40 days" in verdict_on(*GOOD, silence=found).reasons[0]

@@ -202,3 +202,12 @@ def test_negative_labels_raise_an_alarm_and_a_retraining_lifts_the_bound(night, 
     assert "Version 2 is the champion: retrained on bound:sales" in night(6)
     assert DisjointRegressor.load(workspace / "models/v0002").model_.targets.limits()[0].tolist() == [-np.inf, 0]
     assert "Alarm" not in night(7)
+
+
+def test_after_a_change_of_level_the_verdict_is_about_the_newest_sets(night, workspace):
+    first, second = shop(5000, 200), shop(6000, 200)
+    night(1, new=records(first))
+    configure(workspace, level=[0.5])
+    night(2, new=records(second), labels=first[["order", *TARGETS]])
+    configure(workspace, level=[0.9])
+    assert "at a level of 50%" in night(3, labels=second[["order", *TARGETS]])

@@ -20,6 +20,7 @@ from skerry.tasks.report import report
 from tests.commands import without_engine
 from tests.conftest import invoke
 
+TODAY = datetime.now(UTC)
 pytestmark = [pytest.mark.slow, pytest.mark.parametrize("timed", [False, True], ids=["no time", "time"])]
 
 
@@ -46,7 +47,7 @@ def nights(timed, tmp_path, monkeypatch, capsys):
             assert all(part.replace("`", "") in words for part in (*found.reasons, *found.advice))
         assert bool(found.advice) or found.verdict == "kept"
         if row["newest_picp"] < 0.7 and row["newest_n"] >= 30:
-            assert found.verdict == "broken"
+            assert found.verdict == "broken" if row["newest_n"] >= 100 else found.verdict != "kept"
 
     def run(name, level=0.9, **changes):
         found = {}
@@ -159,3 +160,51 @@ def test_curves_with_one_record_a_zone_a_night_stay_near_the_frozen_ones(nights,
     widths = workspace.sql("SELECT avg(width) AS width FROM predictions GROUP BY batch_id ORDER BY batch_id")["width"]
     assert widths.max() < 1.5 * widths[0]
     assert workspace.status().verdict == "inconclusive"
+
+
+def jobs(night, n, timed, shift=0.0):
+    """Each takes about three days."""
+    rng = np.random.default_rng(night)
+    x = rng.uniform(0, 1, n)
+    table = pd.DataFrame(
+        {"id": [f"{night}-{i}" for i in range(n)], "x": x, "days": 2 + 2 * x + shift + rng.normal(0, 0.6, n)}
+    )
+    day = pd.Timestamp(TODAY.date()) + pd.to_timedelta(night or -rng.integers(0, 100, n), "D")
+    return table.assign(night=night, **{"day": day} if timed else {})
+
+
+def run_jobs(nights, timed, sent, shifts):
+    """`sent` picks each night's labels from all jobs so far. Gives each night's true coverage, width and verdict."""
+    workspace, made, found = nights.workspace, [], {}
+    workspace.run(
+        jobs(0, 3000, timed).drop(columns="night"), target="days", id="id", time="day" if timed else None, preset="fast"
+    )
+    for night, shift in enumerate(shifts, start=1):
+        made.append(jobs(night, 400, timed, shift))
+        made[-1].drop(columns=["days", "night"]).to_csv(workspace.layout.inbox / "records.csv", index=False)
+        if len(labels := sent(pd.concat(made), night)):
+            labels[["id", "days"]].to_csv(workspace.layout.inbox / "labels.csv", index=False)
+        nights.shown_alike(done := workspace.nightly(TODAY + timedelta(night)))
+        sets = workspace.sql("SELECT record_id AS id, hull_lower, hull_upper, width FROM predictions").merge(made[-1])
+        covered = sets["days"].between(sets["hull_lower"], sets["hull_upper"]).mean()
+        found[night] = covered, sets["width"].mean(), done
+    return found
+
+
+def test_durations_whose_short_labels_come_first_spoil_nothing(nights, timed):
+    found = run_jobs(
+        nights, timed, lambda all_, night: all_[all_["night"] + np.ceil(all_["days"]).clip(1) == night], [0] * 8
+    )
+    assert all(covered > 0.85 and width < 2.3 and not done.trained for covered, width, done in found.values())
+    assert "may not be typical" in " ".join(found[4][2].verdict.reasons) or found[4][2].verdict.verdict == "broken"
+    assert "kept" not in [found[night][2].verdict.verdict for night in (2, 3, 4)]
+
+
+def test_a_backlog_of_older_labels_does_not_undo_a_correction(nights, timed):
+    def sent(all_, night):
+        return all_[all_["night"].isin([1, 2]) if night == 5 else (all_["night"] == night - 1) & (night > 3)]
+
+    nights.workspace.layout.root.mkdir()
+    nights.workspace.layout.settings_file.write_text("cooldown_days = 30")
+    found = run_jobs(nights, timed, sent, [0, 0, 4, 4, 4])
+    assert all(found[night][0] > 0.85 and found[night][1] < 2.3 for night in (4, 5))

@@ -4,6 +4,7 @@ import json
 import sys
 from dataclasses import asdict
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -67,7 +68,7 @@ def status(
     if champion := found.champion:
         pinned = " (pinned)" if champion["pinned"] else ""
         say(f"Model      version {champion['model_version']}{pinned}, trained {champion['trained']}")
-        say(f"Test       {coverage_words(champion)}")
+        say(f"Test       {coverage_words(champion)}{', all targets together' if len(_targets(workspace)) > 1 else ''}")
     else:
         say("Model      none yet; run `skerry train`")
     for row in found.live:
@@ -90,12 +91,11 @@ def models(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
     """List the model versions."""
     from skerry.storage import published
 
-    layout = open_workspace(workspace).layout
-    rows = published.rows(layout, "status.models")
+    rows = published.rows(open_workspace(workspace).layout, "status.models")
     if not rows:
         say("There is no model yet. Run `skerry train`.")
         return
-    if not share_units([target["name"] for target in layout.description()["schema"]["targets"]]):
+    if not share_units(_targets(workspace)):
         rows = [{name: value for name, value in row.items() if name != "width"} for row in rows]
     rounded = [isinstance(value, float) for value in rows[0].values()]
     write_table(list(rows[0]), [list(row.values()) for row in rows], rounded)
@@ -108,3 +108,7 @@ def report(
 ) -> None:
     """Print the path of the latest report, building it if there is none."""
     say(str(open_workspace(workspace).report(rebuild=rebuild)))
+
+
+def _targets(folder: Path) -> list[str]:
+    return [target["name"] for target in open_workspace(folder).layout.description()["schema"]["targets"]]

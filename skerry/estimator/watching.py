@@ -1,5 +1,7 @@
 """A model as the nights' pure functions need it."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from skerry.arrays import Floats, Ints
@@ -7,6 +9,7 @@ from skerry.conformal.calibration import MIN_SEGMENT
 from skerry.conformal.predictor import Disjoint
 from skerry.conformal.rows import Rows
 from skerry.density.compute import Compute
+from skerry.errors import Refusal
 from skerry.estimator.model import Model
 from skerry.frames import as_codes
 from skerry.monitoring.alarms import Promise
@@ -46,11 +49,12 @@ def recent_of(model: Model, rows: Rows, turns: Floats, levels: tuple[float, ...]
 
 def promise_of(model: Model, level: float, compute: Compute) -> Promise:
     calibration = model.calibration
-    aim = _aim(model, level)
-    joint, each = aim.joint or 1 - level, aim.each
-    if usual := model.usual(level, compute):
-        missed = np.where(np.isnan(usual.missed).any(1), np.nan, usual.missed.max(1))
-        joint, each = _expected(missed[:, None], joint)[0], _expected(usual.missed, each)
+    joint, each = 1 - level, np.full(len(model.targets), 1 - level)
+    with suppress(Refusal):  # an earlier model may have issued sets at a level that this one has too few rows for
+        each = _aim(model, level).each
+        if usual := model.usual(level, compute):
+            joint = _expected(usual.missed.max(1, keepdims=True), joint)[0]
+            each = _expected(usual.missed, each)
     counts: list[int] = [] if calibration.segments is None else np.bincount(calibration.segments).tolist()
     return Promise(
         level=level,

@@ -46,12 +46,22 @@ def afresh(recent: Recent) -> Afresh:
     everything = _Stretch(rows, unmoved, recent.reach(rows, unmoved))
     work = _Work(recent, Swings.of(recent.turns, _watched(recent, everything)))
     pooled = work.settled(everything)
-    own = {}
     sizes = np.bincount(recent.segments) * bool(recent.segment_names)
-    for code in np.flatnonzero(sizes >= MIN_SEGMENT).tolist():
-        if stretch := work.of_segment(everything, pooled, code):
-            own[recent.segment_names[code]] = stretch
-    first = pooled.rows[0]
+    codes = np.flatnonzero(sizes >= MIN_SEGMENT).tolist()
+    scores = normal_scores(_watched(recent, pooled)) if codes else np.empty(0)
+    apart = [code for code in codes if work.stands_apart(pooled, scores, code)]
+    # A few segments that have changed must not change the others' sets.
+    others = np.flatnonzero(~np.isin(recent.segments, apart))
+    earliest = 0
+    if apart and len(others) > len(rows) / 2:
+        pooled, earliest = work.settled(everything[others]), others[0]
+    own = {}
+    for code in codes:
+        stretch = everything if code in apart else pooled
+        inside = np.flatnonzero(recent.segments[stretch.rows] == code)
+        if code in apart or len(inside) * (recent.aims[0].joint or recent.aims[0].each.max()) >= ROWS_BEYOND:
+            own[recent.segment_names[code]] = work.settled(stretch[inside])
+    first = pooled.rows[0] if pooled.rows[0] > earliest else 0
     starts = [stretch.rows[0] for stretch in own.values() if work.follows_own(stretch.rows[0], first)]
     newest = max([first, *starts])
     return Afresh(
@@ -83,16 +93,16 @@ class _Work:
             stretch = _Stretch(stretch.rows, shift, self.recent.reach(stretch.rows, shift))
         return stretch
 
-    def of_segment(self, everything: _Stretch, pooled: _Stretch, code: int) -> _Stretch | None:
-        """The segment's own rows, unless they are few and like everyone's."""
-        segments = self.recent.segments
-        inside = segments[pooled.rows] == code
-        if self._stands_out(pooled, inside) or not inside.any():
-            return self.settled(everything[np.flatnonzero(segments == code)])
-        miss = self.recent.aims[0].joint or self.recent.aims[0].each.max()
-        if inside.sum() * miss >= ROWS_BEYOND:
-            return self.settled(pooled[np.flatnonzero(inside)])
-        return None
+    def stands_apart(self, pooled: _Stretch, scores: Floats, code: int) -> bool:
+        """Whether a segment's rows are unlike everyone's, or have had a break of their own."""
+        inside = self.recent.segments[pooled.rows] == code
+        if not inside.any():
+            return True
+        scores = scores[inside]
+        squares = np.nansum(scores, axis=0) ** 2 / (~np.isnan(scores)).sum(0).clip(1)
+        if squares.max() > DIFFERS**2 + 2 * np.log(scores.shape[1]):
+            return True
+        return last_break(self.recent.turns[pooled.rows[inside]], scores, self.swings) > 0
 
     def follows_own(self, row: int, first: int) -> bool:
         """Whether a segment's stretch, which starts at `row`, leaves out rows of its own from `first` on."""
@@ -107,11 +117,6 @@ class _Work:
         shared = _half(self.swings.correlation + self.swings.lingering, errors=True)
         passing = passing_shift(self.recent, stretch.rows, stretch.shift, shared)
         return Correction(stretch.shift + passing, np.array(factors))
-
-    def _stands_out(self, pooled: _Stretch, inside: np.ndarray) -> bool:
-        scores = normal_scores(_watched(self.recent, pooled))[inside]
-        squares = np.nansum(scores, axis=0) ** 2 / (~np.isnan(scores)).sum(0).clip(1)
-        return bool(squares.max() > DIFFERS**2 + 2 * np.log(scores.shape[1]))
 
     def _window(self, rows: Ints, miss: float) -> slice:
         night = numbered(self.recent.turns[rows])

@@ -13,7 +13,7 @@ from skerry.conformal.calibration import MIN_SEGMENT
 from skerry.conformal.metrics import effective_rows, interval
 from skerry.conformal.ranks import exact, rank
 from skerry.frames import as_codes
-from skerry.monitoring.findings import Measured, Standing
+from skerry.monitoring.findings import Measured, Standing, least_kept
 from skerry.monitoring.nights import Nights, numbered
 from skerry.monitoring.recent import mostly_partial
 
@@ -21,6 +21,7 @@ CLEAR = 2e-5  # the chance of one test's false alarm. A year has thousands, thou
 DOUBTFUL = 5e-3  # enough to withhold `kept`, which costs nobody a night's sleep
 NEGLIGIBLE = 1.1  # times the error rate: a shortfall that no user would act on
 TOLERATED = 1.25  # times the error rate: tracking mends this much in its stride
+MOST_TOLERATED = 0.9  # leaves a low level something to test
 UNLUCKY = 0.01  # the share of draws of calibration rows that are worse than what is tolerated
 TOO_FEW_MISSES = 0.4  # of those expected: a Gaussian's 90% set is then a quarter wider than it need be
 FEW_MISSES = 5  # expected: with fewer, a night with none is no news
@@ -52,7 +53,9 @@ class Promise:
 
 def tolerated(level: float, calibration_rows: int) -> float:
     """The miss rate that a sound model may have: a little above α, or what a bad draw of calibration rows gives."""
-    return min(max(TOLERATED * (1 - level), _drawn(level, calibration_rows, UNLUCKY)), 0.9)
+    return min(
+        max(TOLERATED * (1 - level), _drawn(level, calibration_rows, UNLUCKY)), 1 - least_kept(level), MOST_TOLERATED
+    )
 
 
 def _drawn(level: float, calibration_rows: int, share: float) -> float:
@@ -70,14 +73,20 @@ def standing(judged: Judged, promise: Promise) -> Standing:
 
     short, doubtful, evidence = [], [], 0.0
     for one in strata:
-        tests = len(overall) if one.segment is None else len(strata)
+        tests = len(strata) if one.segment is not None else len(overall) if one.target is not None else 1
         chances = one.chances_of_so_many() * tests
         evidence = max(evidence, _evidence(chances))
         if chances.min() < CLEAR:
             short.append(one.over(int(chances.argmin())))
-        of_newest, of_window = one.doubts(NEGLIGIBLE * (1 - promise.level)) * tests
+        negligible = NEGLIGIBLE * (1 - promise.level)
+        of_newest, of_window = one.doubts(negligible) * tests
+        window = one.over(-1)
+        if chances.min() >= CLEAR and of_window < CLEAR and window.high < 1 - one.tolerance:
+            short.append(window)
         if min(of_newest, of_window) < DOUBTFUL:
-            doubtful.append(one.over(0 if of_newest < of_window else -1))
+            doubtful.append(one.over(0) if of_newest < of_window else window)
+        elif one in promised and window.high < promise.level and window.share < 1 - negligible:
+            doubtful.append(window)
 
     least = min(TOO_FEW_MISSES, _drawn(promise.level, promise.calibration_rows, 1 - UNLUCKY) / (1 - promise.level))
     roomiest = min(promised, key=lambda one: one.chances_of_so_few(least).min())
@@ -91,7 +100,7 @@ def standing(judged: Judged, promise: Promise) -> Standing:
         short=_worst_first(short),
         doubtful=_worst_first(doubtful),
         over=roomiest.over(int(too_few.argmin())) if too_few.min() < CLEAR else None,
-        is_whole=is_joint or not promise.is_joint,
+        is_whole=is_joint or (not promise.is_joint and len(promised) == len(promise.targets)),
         evidence=evidence,
         excess=_evidence(too_few),
         correlation=worst.correlation,
@@ -106,6 +115,7 @@ class _Column:
     missed: Floats
     turns: Floats
     expected: float
+    newest: float  # the turn of any target's newest label
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,6 +127,7 @@ class _Stratum:
     expected: float
     tolerance: float
     turn: float  # the newest night's
+    is_current: bool  # whether that is the window's
     correlation: float
     rows: Ints
     rates: Floats
@@ -139,6 +150,7 @@ class _Stratum:
             expected=column.expected,
             tolerance=tolerance,
             turn=float(turns.max()),
+            is_current=bool(turns.max() == column.newest),
             correlation=float(correlation),
             rows=newest_first(None).cumsum().astype(int),
             rates=newest_first(weights * missed).cumsum() / totals.cumsum(),
@@ -152,7 +164,9 @@ class _Stratum:
         low, high = interval(share, float(self.effective[nights]))
         count = nights % len(self.rates) + 1
         is_mended = count > 1 and bool(self.rates[0] <= self.tolerance)
-        return Measured(share, low, high, int(self.rows[nights]), count, self.target, self.segment, is_mended)
+        return Measured(
+            share, low, high, int(self.rows[nights]), count, self.target, self.segment, is_mended, self.is_current
+        )
 
     def chances_of_so_many(self) -> Floats:
         """No swing between nights excuses labels of which most have missed."""
@@ -173,15 +187,19 @@ class _Stratum:
 
 def _strata(judged: Judged, promise: Promise, is_joint: bool) -> Iterator[_Stratum]:
     """Each target alone is tested too, as its labels may come long before the others'."""
+    newest = float(np.nanmax(judged.turns))
     alone = [
-        _Column(name, judged.missed[:, j], judged.turns[:, j], float(promise.each_miss[j]))
+        _Column(name, judged.missed[:, j], judged.turns[:, j], float(promise.each_miss[j]), newest)
         for j, name in enumerate(promise.targets)
     ]
-    promised = [_Column(None, judged.missed.max(1), judged.turns.max(1), promise.joint_miss)] if is_joint else alone
+    promised = (
+        [_Column(None, judged.missed.max(1), judged.turns.max(1), promise.joint_miss, newest)] if is_joint else alone
+    )
     overall = promised + alone if is_joint and len(alone) > 1 else promised
     for segment, rows, calibration_rows in _segments(judged, promise):
         tolerance = tolerated(promise.level, calibration_rows)
-        columns, fewest = (overall, 1) if segment is None else (promised, MIN_SEGMENT)
+        columns = overall if segment is None or np.isnan(judged.missed[rows]).any() else promised
+        fewest = 1 if segment is None else MIN_SEGMENT
         for column in columns:
             known = rows[~np.isnan(column.missed[rows])]
             if len(known) >= fewest:

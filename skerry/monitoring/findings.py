@@ -1,6 +1,13 @@
 """What a night finds, as plain values. The workspace's state keeps them, so the field names are part of its format."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+LEAST_MARGIN = 0.03  # below a high level, where twice the error rate would take thousands of labels to rule out
+
+
+def least_kept(level: float) -> float:
+    """The coverage that `kept` has ruled out, and that no luck excuses: twice the error rate."""
+    return level - max(1 - level, LEAST_MARGIN)
 
 
 @dataclass(frozen=True)
@@ -15,6 +22,7 @@ class Measured:
     target: str | None = None  # None for all together
     segment: str | None = None
     is_mended: bool = False  # whether the newest night by itself is in order
+    is_current: bool = True  # whether its newest labels are the window's
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,11 @@ class Standing:
     evidence: float  # of a shortfall: 1 at the alarm
     excess: float  # the same for too few misses
     correlation: float  # between the misses of one night
+    is_early: bool = False  # whether labels are still coming for every night that has any
+
+    def while_early(self) -> "Standing":
+        """The labels that come first may be the easy ones, so too few misses say nothing."""
+        return replace(self, over=None, excess=0.0, is_early=True)
 
 
 @dataclass(frozen=True)
@@ -40,6 +53,7 @@ class Silence:
     days: float
     limit: float
     is_overdue: bool  # whether answered records have waited for theirs longer than usual
+    target: str | None = None  # None for all
 
     @property
     def is_stale(self) -> bool:

@@ -33,7 +33,7 @@ class Situation:
     attempt_days: float  # since the last training, whatever became of it
     pinned: bool
     new_labels: bool  # since that training
-    answered: frozenset[str] = frozenset()  # features that have caused a retraining, and still differ
+    answered: frozenset[str] = frozenset()  # features and targets that have caused a retraining, and still differ
     awaits_rows: bool = False  # whether too few labels have come since a break to judge a challenger by
     overdue: str | None = None  # why an earlier night asked for a retraining that has not been done
 
@@ -55,7 +55,7 @@ def decide(signals: Sequence[Signal], situation: Situation, policy: Policy) -> D
     acted = tuple(replace(signal, action=_action(signal, situation, policy)) for signal in signals)
 
     causes = [signal.signal for signal in acted if signal.action == "retrain"]
-    features = {cause for cause in causes if cause.startswith("feature:")}
+    features = {cause for cause in causes if cause.startswith(("feature:", "target:"))}
     overdue = None if _obstacle(situation, policy) else situation.overdue
     return Decision(acted, situation.answered | features, ", ".join(causes[:NAMED_CAUSES]) or overdue)
 
@@ -65,7 +65,7 @@ def _action(signal: Signal, situation: Situation, policy: Policy) -> str:
         return "none"
     if signal.signal == "corrected" and not situation.pinned:  # each night with a spoiled model costs
         return "retrain"
-    # A season differs from the whole year however often the model is retrained, so a feature gets one go.
+    # A season differs from the whole year however often the model is retrained, so a feature or target gets one go.
     if signal.signal in situation.answered:
         return "already retrained"
     if obstacle := _obstacle(situation, policy):

@@ -14,10 +14,10 @@ MOVED = 0.25  # of the density's σ, which costs a Gaussian's 90% set a point
 FROM_LABELS = ("coverage", "width", "target:")  # how the signals' names begin
 
 
-def label_signals(found: Afresh, made: int, promise: Promise, issued: Standing | None) -> list[Signal]:
-    """Tracking hides decay, so these go by the sets that a model `made` at some step would have given without it."""
+def label_signals(found: Afresh, promise: Promise, issued: Standing | None) -> list[Signal]:
+    """Tracking hides decay, so these go by the sets that the model would have given without it."""
     recent = found.recent
-    rows = np.flatnonzero(recent.turns >= max(made, found.since or 0))
+    rows = np.flatnonzero(recent.turns >= max(1, found.since or 0))  # those below 1 are the first model's history
     rows = rows[numbered(-recent.turns[rows]) < NIGHTS]
     reach = found.untracked[rows]
     if np.isnan(reach).all():

@@ -1,7 +1,7 @@
 """Whether labels have stopped coming."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 from statistics import median
@@ -19,8 +19,19 @@ class Delivery:
     """A night that judged labels."""
 
     judged_at: datetime
-    delay: float  # days from a set to its label: the median,
+    delay: float  # days from a set to its label: the mean,
     longest_delay: float
+
+
+def longest_silence(
+    deliveries: Mapping[str, Sequence[Delivery]], waiting_since: Mapping[str, datetime], now: datetime
+) -> Silence | None:
+    """From each target's. It names the target if others' labels still come."""
+    found = {name: own for name in deliveries if (own := silence(deliveries[name], waiting_since.get(name), now))}
+    if not found:
+        return None
+    name = max(found, key=lambda name: (found[name].is_stale, found[name].days))
+    return found[name] if all(own.is_stale for own in found.values()) else replace(found[name], target=name)
 
 
 def silence(deliveries: Sequence[Delivery], waiting_since: datetime | None, now: datetime) -> Silence | None:

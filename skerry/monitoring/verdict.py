@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from skerry.monitoring.findings import Measured, Silence, Standing, Widening
+from skerry.monitoring.findings import Measured, Silence, Standing, Widening, least_kept
 from skerry.monitoring.retraining import Signal
 
 Word = Literal["broken", "too_wide", "stale", "inconclusive", "untested", "kept"]
 ALARMING = ("broken", "too_wide", "stale")
-LEAST_MARGIN = 0.03  # `kept` has ruled out twice the error rate or, at high levels, a shortfall of this much
 MOST_NAMED = 4  # alarms in one sentence
 MENDED = "Treat those nights' sets as too narrow. The newest labels are covered, so this clears within 30 days."
 
@@ -27,6 +26,7 @@ class Circumstances:
     tracking: bool
     has_ids: bool
     has_time: bool
+    has_entities: bool = False
     test: Measured | None = None  # the champion's
     test_is_short: bool = False  # by more than chance
     standing: Standing | None = None
@@ -62,18 +62,20 @@ def verdict(known: Circumstances) -> Verdict:
 
 def _shortfalls(known: Circumstances) -> Iterator[Said]:
     for one in known.standing.short if known.standing else ():
-        if known.is_replay:
-            advice = "Do not rely on these settings yet: the report shows when and where the sets fell short."
-        elif not known.tracking:
-            advice = "Treat the sets as too narrow, and switch `tracking` on in skerry.toml."
-        elif one.is_mended:
-            advice = MENDED
-        else:
-            advice = (
-                "Treat the sets that are out as too narrow or off centre, and check the newest labels' units. "
-                "New sets are corrected by those labels."
-            )
+        advice = _remedy(one, known) or (
+            "Treat the sets that are out as too narrow or off centre, and check the newest labels' units. "
+            "New sets are corrected by those labels."
+        )
         yield "broken", f"{_measured(one, known)}: clearly under the level of {_level(known)}.", advice
+
+
+def _remedy(one: Measured, known: Circumstances) -> str | None:
+    """For a shortfall, clear or not, unless it is left to tracking."""
+    if known.is_replay:
+        return "Do not rely on these settings yet: the report shows when and where the sets fell short."
+    if not known.tracking:
+        return "Treat those nights' sets as too narrow, and switch `tracking` on in skerry.toml."
+    return MENDED if one.is_mended else None
 
 
 def _excesses(known: Circumstances) -> Iterator[Said]:
@@ -81,7 +83,8 @@ def _excesses(known: Circumstances) -> Iterator[Said]:
         yield (
             "too_wide",
             f"The last batch's sets for {widening.target} are {widening.ratio:,.1f} times as wide as usual.",
-            "Look for labels in a wrong unit, and correct them; or for columns that are blank or out of range.",
+            "Look for labels in a wrong unit, and correct them; or for columns that are blank or out of range. "
+            "If the target has really grown less certain, this clears after 15 such batches.",
         )
     if known.standing and (over := known.standing.over):
         remedy = "Tracking narrows them." if known.tracking else "Switch `tracking` on in skerry.toml."
@@ -91,9 +94,10 @@ def _excesses(known: Circumstances) -> Iterator[Said]:
 
 def _silence(known: Circumstances) -> Iterator[Said]:
     if (silence := known.silence) and silence.is_stale:
+        which = "no label" if silence.target is None else f"no label of {silence.target}"
         yield (
             "stale",
-            f"Records are being scored, but no label has been judged for {silence.days:,.0f} days.",
+            f"Records are being scored, but {which} has been judged for {silence.days:,.0f} days.",
             "Check that labels reach the inbox, with the ids of the records that were scored.",
         )
 
@@ -107,17 +111,19 @@ def _coverage(known: Circumstances) -> Iterator[Said]:
     for one in standing.doubtful if is_quiet else ():
         advice = "Watch the next nights: chance or a passing bad night may still explain the shortfall."
         reason = f"{_measured(one, known)}: under the level of {_level(known)}."
-        yield "inconclusive", reason, MENDED if one.is_mended else advice
+        yield "inconclusive", reason, _remedy(one, known) or advice
     told = {
         (one.nights, one.target, one.segment) for one in (*standing.short, *(standing.doubtful if is_quiet else ()))
     }
     for one in (standing.newest, standing.window):
         if (one.nights, one.target, one.segment) not in told:
-            yield None, f"{_measured(one, known)}.", ""
-    miss = 1 - known.level
+            yield None, f"{_measured(one, known)}, at a level of {_level(known)}.", ""
+    if is_quiet and standing.is_early:
+        reason = "Labels are still coming for every night's records, and those that come first may not be typical."
+        yield "inconclusive", reason, "Wait for the later labels. Until then, sets are not corrected by these."
     if is_quiet and not standing.is_whole:
         yield "inconclusive", "Too few records have all their labels to tell.", "Send the labels of every target."
-    elif is_quiet and standing.window.low < known.level - max(miss, LEAST_MARGIN):
+    elif is_quiet and not standing.doubtful and standing.window.low < least_kept(known.level):
         reason = f"That is too few labels to tell whether the level of {_level(known)} holds."
         yield "inconclusive", reason, "Send more labels, and allow for the interval's lower end until then."
 
@@ -172,7 +178,9 @@ def _measured(one: Measured, known: Circumstances) -> str:
     what = "Coverage" if one.target is None else f"Coverage of {one.target} alone"
     where = "" if one.segment is None else f" in segment {one.segment or '(blank)'}"
     when = "on the newest night with labels" if one.nights == 1 else f"over the last {one.nights} nights with labels"
-    return f"{what}{where} is {_figure(one)} {when}, to {known.until}"
+    weighed = ", each entity counting once" if known.has_entities and not known.is_replay else ""
+    until = f"to {known.until}" if one.is_current else f"before {known.until}"
+    return f"{what}{where} is {_figure(one)} {when}{weighed}, {until}"
 
 
 def _figure(one: Measured) -> str:

@@ -82,7 +82,7 @@ def widths(comparison: Comparison) -> Figure:
             bars = ax.barh(np.arange(len(names)) + shift, width / np.maximum(plain, 1e-300), 0.34, color=colour)
             ax.bar_label(bars, [number(value) for value in width], padding=4, fontsize=9)
         _name_rows(ax, names)
-        ax.margins(x=0.1)
+        ax.margins(x=0.1 if inches.get() == WIDE else 0.45)
         ax.set_xticks([])
         ax.spines["bottom"].set_visible(False)
     return legend(figure, {"the sets": (SET, "s"), "one plain interval": (PLAIN, "s")})
@@ -108,7 +108,7 @@ def calibration(evidence: Evidence, live: list[Row], targets: int) -> Figure:
         ticks = [float(f"{at:.1g}") for at in np.geomspace(*ax.get_xlim(), 9)[1::2]]
         ax.set_xticks(ticks, [f"{100 * at:g}%" for at in ticks])
         ax.xaxis.set_minor_locator(NullLocator())
-        keys |= {"the β in use": (INK, "|"), "Bonferroni's β": (MISS, "|")}
+        keys |= {"the calibrated β": (INK, "|"), "Bonferroni's β": (MISS, "|")}
     return legend(figure, keys | {"the aim": (GUIDE["color"], "_")})
 
 

@@ -41,17 +41,22 @@ JOIN (
 ) USING (record_id)
 LEFT JOIN fixed_places USING (record_id);
 
+-- name: nights_of_steps
+-- For each step, and the open one: the last night's or version's step up to it, and how many nights that makes.
+CREATE OR REPLACE VIEW nights_of_steps AS
+SELECT seq, max(seq) FILTER (kind IN ('monitor', 'register')) OVER earlier AS night,
+       count(*) FILTER (kind = 'monitor') OVER earlier AS nights
+FROM (SELECT seq, kind FROM steps UNION ALL SELECT max(seq) + 1, 'open' FROM steps)
+WINDOW earlier AS (ORDER BY seq);
+
 -- name: placed
--- Those of them that take a role. A record's `turn` orders it among the nights: it is the last night's or version's
--- step before its first label. Before any, it is 0 or, with a time, a fraction that rises from day to day.
+-- Those of them that take a role. A record's `turn` orders it among the nights: it is the `night` of its first set or
+-- its first label, whichever came first. Before any, it is 0 or, with a time, a fraction that rises from day to day.
 CREATE OR REPLACE MACRO placed(step, salt, seconds) AS TABLE
 SELECT own.*, coalesce(night, 0.5 + floor(epoch(time) / 86400) / 1e7, 0)::DOUBLE AS turn
 FROM (FROM placed_with_copies(step, salt, seconds) ANTI JOIN copies USING (record_id)) AS own
-LEFT JOIN (
-    SELECT seq AS first_seq,
-           max(seq) FILTER (kind IN ('monitor', 'register')) OVER (ORDER BY seq) AS night
-    FROM (SELECT seq, kind FROM steps UNION ALL SELECT max(seq) + 1, 'open' FROM steps)
-) USING (first_seq);
+LEFT JOIN (SELECT record_id, min(batch_id) AS first_batch FROM issued GROUP BY ALL) USING (record_id)
+LEFT JOIN nights_of_steps ON nights_of_steps.seq = least(first_seq, first_batch);
 
 -- name: first_judged
 -- The records with a label that was first judged at this step, at each level.

@@ -13,7 +13,8 @@ SELECT CASE WHEN count(*) = $nth THEN min(place) END FROM (
 );
 
 -- name: count
-SELECT count(*) FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high AND turn >= $since;
+SELECT count(*) FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high AND turn >= $since
+    AND NOT list_contains($unripe::DOUBLE[], turn);
 
 -- name: clusters
 SELECT place, count(*) AS records,
@@ -31,7 +32,8 @@ INSERT INTO fixed_places FROM sides;
 DROP TABLE sides;
 
 -- name: choose_role
-WITH own AS MATERIALIZED (FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high AND turn >= $since)
+WITH own AS MATERIALIZED (FROM placed($step, $salt, $period) WHERE place >= $low AND place < $high AND turn >= $since
+    AND NOT list_contains($unripe::DOUBLE[], turn))
 SELECT record_id, seq, cluster, turn, row_number() OVER (ORDER BY place, record_id) - 1 AS n
 FROM own WHERE sampled(record_id, (SELECT count(*) FROM own), $most);
 
@@ -41,6 +43,7 @@ FROM own WHERE sampled(record_id, (SELECT count(*) FROM own), $most);
 WITH own AS MATERIALIZED (
     SELECT *, coalesce(lower(segment), '') AS part FROM placed($step, $salt, $period)
     WHERE turn >= $since AND (first_seq > $made OR (place >= $low AND place < $high))
+      AND NOT list_contains($unripe::DOUBLE[], turn)
 ), share AS (
     SELECT greatest($fewest, $most / count(DISTINCT part)) AS room FROM own
 ), nights AS (
@@ -56,7 +59,26 @@ SELECT record_id, coalesce(record_seq, seq) AS seq, cluster, turn, row_number() 
 FROM picked LEFT JOIN answered USING (record_id);
 
 -- name: time_of_turn
-SELECT epoch(min(made_at)) FROM steps WHERE seq > $turn;
+SELECT epoch(min(made_at)) FROM steps WHERE seq = (SELECT min(first_seq) FROM placed($step, $salt, $period) WHERE turn >= $turn);
+
+-- name: arrivals
+-- For each target and each of the last $nights nights of answered records: its labels, by how many nights late they came.
+WITH answered AS MATERIALIZED (
+    SELECT record_id, first_batch, night AS turn, nights
+    FROM (SELECT record_id, min(batch_id) AS first_batch FROM issued GROUP BY ALL) JOIN nights_of_steps ON seq = first_batch
+    WHERE nights > (SELECT max(nights) FROM nights_of_steps) - $nights
+), came AS MATERIALIZED (
+    SELECT target, turn, max(later.nights) AS came_on, later.nights - answered.nights AS delay,
+           count(*) AS labels, avg(value) AS mean, var_pop(value) * count(*) AS squares
+    FROM answered JOIN current_labels USING (record_id) JOIN nights_of_steps AS later ON later.seq = first_seq
+    WHERE first_seq > first_batch GROUP BY target, turn, delay
+), sizes AS (
+    SELECT turn, count(*) AS records, any_value(nights) AS nights
+    FROM answered ANTI JOIN current_labels ON current_labels.record_id = answered.record_id AND first_seq < first_batch
+    GROUP BY turn
+)
+SELECT target, turn::DOUBLE AS turn, records, last - nights AS age, coalesce(delay, 0) AS delay, coalesce(labels, 0) AS labels, mean, squares
+FROM sizes CROSS JOIN (SELECT target, max(came_on) AS last FROM came GROUP BY ALL) LEFT JOIN came USING (target, turn);
 
 -- name: far_corrections
 -- Labels that were corrected by more than half their set's width, or than their target's spread:

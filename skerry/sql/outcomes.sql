@@ -39,18 +39,18 @@ SELECT level, count(*) FILTER (counted) AS records,
 FROM (SELECT *, batch_id > $settled AS counted FROM first_judged($step)) GROUP BY ALL;
 
 -- name: deliveries
--- The latest nights up to a time that judged labels, oldest first, with their delays in days.
-FROM (
-    SELECT max(judged_at) AS judged_at, median(delay) AS delay, max(delay) AS longest_delay
-    FROM (SELECT *, epoch(judged_at - scored_at) / 86400 AS delay FROM outcomes)
-    WHERE seq IN (SELECT DISTINCT seq FROM outcomes WHERE judged_at <= $now ORDER BY seq DESC LIMIT $most)
-    GROUP BY seq
-) ORDER BY judged_at;
+-- For each target, the latest nights up to a time that judged its labels, oldest first, with their delays in days.
+SELECT target, max(judged_at) AS judged_at, avg(delay) AS delay, max(delay) AS longest_delay
+FROM (SELECT *, epoch(judged_at - scored_at) / 86400 AS delay FROM outcomes WHERE judged_at <= $now)
+GROUP BY target, seq QUALIFY row_number() OVER (PARTITION BY target ORDER BY seq DESC) <= $most ORDER BY judged_at;
 
 -- name: waiting_since
--- The first batch after all that have had a label judged.
-SELECT epoch(min(scored_at)) FROM batches
-WHERE batch_id > (SELECT coalesce(max(batch_id), 0) FROM outcomes WHERE judged_at <= $now) AND scored_at <= $now;
+-- For each target, the first batch after all that have had a label of it judged.
+SELECT target, epoch(min(scored_at))
+FROM unnest($targets::VARCHAR[]) AS wanted(target)
+LEFT JOIN (SELECT target, max(batch_id) AS last FROM outcomes WHERE judged_at <= $now GROUP BY ALL) USING (target)
+JOIN batches ON batch_id > coalesce(last, 0) AND scored_at <= $now
+GROUP BY ALL;
 
 -- name: levels
 SELECT list(DISTINCT level ORDER BY level) FROM outcomes WHERE judged_at > $since AND judged_at <= $until;

@@ -9,6 +9,7 @@ import pandas as pd
 from skerry import sql
 from skerry.arrays import Floats
 from skerry.conformal.rows import Rows
+from skerry.monitoring.ripeness import Ripeness, ripeness
 from skerry.storage.copies import Search
 from skerry.storage.ledger import Ledger, Step
 from skerry.storage.schema import Schema
@@ -20,6 +21,7 @@ ENOUGH_ROWS = 20_000  # measure coverage to within half a point; no table is sam
 RECENT_ROWS = 10_000  # for tracking: they expect a hundred misses at level 0.99
 RECENT_LABELS = 100_000  # with many targets, which take about a second
 FEWEST_RECENT = 1000  # rows all the same, and for each of many segments
+RIPENING_NIGHTS = 200  # after which a night's labels are taken as they are
 LATEST = 2**31 - 1  # a step number that no workspace reaches
 PERIODS = (86_400, 3600, 60, 1e-3)  # seconds in a day, an hour, a minute and an instant
 
@@ -33,24 +35,35 @@ class Labelled:
         """One role's rows from a turn on, with the features and labels that were known after step `as_of`."""
         columns = len(self.schema.features) + len(self.schema.targets)
         most = max(ENOUGH_ROWS, MOST_CELLS[role] // columns)
-        return self._load("labelled.choose_role", role, as_of, most=most, since=since)[0]
+        return self._load("labelled.choose_role", role, as_of, most=most, since=since, unripe=self._unripe())[0]
 
     def unseen(self, made: int, since: float) -> tuple[Rows, Floats]:
         """From a turn on, the newest rows that a model made at a step has not trained on, and their turns."""
         is_spoiled = made < self.ledger.state().dealt_afresh
-        return self._newest(made=made, since=since, high=0.0 if is_spoiled else 2.0)
+        rows, turns = self._newest(made=made, since=since, high=0.0 if is_spoiled else 2.0, unripe=[])
+        for target, found in self.ripeness().items():
+            rows.y[np.isin(turns, found.unripe), target] = np.nan
+        labelled = np.asarray(~np.isnan(rows.y).all(1))
+        return rows[labelled], turns[labelled]
 
     def newest_calibration(self, since: float = 0.0) -> tuple[Rows, Floats]:
         """The same among the rows that no model trains on, nor is tested on."""
-        return self._newest(made=LATEST, since=since)
+        return self._newest(made=LATEST, since=since, unripe=self._unripe())
 
     def count(self, role: Role, split: Split | None = None, since: float = 0.0) -> int:
         placing = _placing(split or self._split(), role, LATEST)
-        return int(self.ledger.database.one("labelled.count", since=since, **placing))
+        return int(self.ledger.database.one("labelled.count", since=since, unripe=self._unripe(), **placing))
+
+    def ripeness(self) -> dict[int, Ripeness]:
+        """By target's position, which nights' labels are still coming. Those are left out of all rows given here."""
+        with self.ledger.database.connection() as db:
+            arrivals = sql.select(db, "labelled.arrivals", nights=RIPENING_NIGHTS).df()
+        return {int(target): ripeness(own) for target, own in arrivals.groupby("target")}
 
     def time_of(self, turn: float) -> datetime:
-        """When the labels of a turn were stored."""
-        return datetime.fromtimestamp(self.ledger.database.one("labelled.time_of_turn", turn=turn), UTC)
+        """When the first label of the records from a turn on was stored."""
+        placing = _placing(self._split(), "test", LATEST)
+        return datetime.fromtimestamp(self.ledger.database.one("labelled.time_of_turn", turn=turn, **placing), UTC)
 
     def far_corrections(self, since: int, made: int) -> tuple[int, int]:
         """How many labels have been corrected by far after step `since`, and how many that stood at step `made`."""
@@ -103,6 +116,9 @@ class Labelled:
         values = _placing(split, "calibration", LATEST) | {"nth": nth}
         place: float | None = self.ledger.database.one("labelled.place_of_nth", **values, **self._counted())
         return place
+
+    def _unripe(self) -> list[float]:
+        return sorted({turn for found in self.ripeness().values() for turn in found.unripe})
 
     def _counted(self) -> dict[str, object]:
         return {"targets": len(self.schema.targets), "entities": bool(self.schema.entity)}

@@ -50,15 +50,19 @@ class Judgements:
         values = {"step": step.seq, "settled": settled, "targets": len(self.schema.targets)}
         return [Tally(**row) for row in sql.rows(step.db, "outcomes.tallies", **values)]
 
-    def deliveries(self, step: Step) -> list[Delivery]:
-        """The latest nights that judged labels, oldest first."""
-        found = sql.select(step.db, "outcomes.deliveries", now=step.now, most=DELIVERIES)
-        return [Delivery(**row) for row in found.to_arrow_table().to_pylist()]
+    def deliveries(self, step: Step) -> dict[str, list[Delivery]]:
+        """For each target, the latest nights that judged its labels, oldest first."""
+        found: dict[str, list[Delivery]] = {name: [] for name in self.schema.target_names}
+        for row in (
+            sql.select(step.db, "outcomes.deliveries", now=step.now, most=DELIVERIES).to_arrow_table().to_pylist()
+        ):
+            found[row.pop("target")].append(Delivery(**row))
+        return found
 
-    def waiting_since(self, step: Step) -> datetime | None:
-        """The time of the first batch after all that have had a label judged."""
-        (seconds,) = sql.one(step.db, "outcomes.waiting_since", now=step.now)
-        return None if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    def waiting_since(self, step: Step) -> dict[str, datetime]:
+        """For each target, the time of the first batch after all that have had a label of it judged."""
+        found = sql.select(step.db, "outcomes.waiting_since", now=step.now, targets=self.schema.target_names)
+        return {target: datetime.fromtimestamp(seconds, UTC) for target, seconds in found.fetchall()}
 
     def window(self, step: Step, start: datetime) -> dict[float, Outcomes]:
         """By level, the outcomes of the labels that were first judged between a time and this step's."""

@@ -59,6 +59,7 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
     silence: Silence | None = None
     alarms: tuple[Signal, ...] = ()  # those of the last night
     learn_since: float = 0.0  # the first turn after the break that it found in all rows, if any
+    break_is_new: bool = False  # whether its labels began within the window of live coverage
     widths: tuple[tuple[tuple[float, ...], ...], ...] = ()  # the sums of `Widths`, for each of the latest batches
     widening: Widening | None = None  # of the last
     concluded: str = ""  # the last row of `verdicts`, so that a repeated run adds none

@@ -50,10 +50,11 @@ def spans(store: Store) -> list[Span]:
         return [ALL_ROWS]
     if _is_for_corrections(store):  # the break may have been the wrong labels' doing
         return [ALL_ROWS, *[champion] * bool(champion.training)]
+    on_all = Span(calibration=since) if len(rows) >= RECENT_ROWS else ALL_ROWS
     has_lost = since == champion.calibration and not champion.training  # at an earlier gate, for this break
     if has_lost or store.labelled.count("train", since=since) < FEWEST_ROWS:
-        return [Span(calibration=since)]
-    return [Span(calibration=since), Span(training=since, calibration=since)]
+        return [on_all]
+    return [on_all, Span(training=since, calibration=since)]
 
 
 def gate(store: Store, challengers: Sequence[Model], reason: str) -> Ruling:
@@ -84,7 +85,7 @@ def gate(store: Store, challengers: Sequence[Model], reason: str) -> Ruling:
     alarms = [alarm.signal for alarm in store.state.alarms]
     if _is_for_corrections(store):
         wins = is_nearly_as_good
-    elif since > defender.origin.span.calibration and len(judged) < AMPLE_ROWS:
+    elif store.state.break_is_new and len(judged) < AMPLE_ROWS:
         wins = _clearly_less(own, other)
         figures += ", where it takes a clear gain"
     else:

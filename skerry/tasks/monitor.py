@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 
+import numpy as np
+
 from skerry.conformal.metrics import Outcomes
 from skerry.estimator.model import Model
 from skerry.estimator.watching import promise_of
@@ -12,7 +14,7 @@ from skerry.monitoring.alarms import Judged, standing
 from skerry.monitoring.findings import Standing
 from skerry.monitoring.retraining import Decision, Policy, Signal, Situation, decide
 from skerry.monitoring.signals import FROM_LABELS, label_signals
-from skerry.monitoring.silence import silence
+from skerry.monitoring.silence import longest_silence
 from skerry.storage.ledger import Step
 from skerry.storage.registry import Version
 from skerry.storage.store import Store
@@ -47,12 +49,12 @@ def monitor(store: Store, now: datetime) -> Watch:
         corrected, spoiling = store.labelled.far_corrections(since=state.monitored, made=attempt.seq)
         many = max(signals.FEWEST_CORRECTED, MANY_CORRECTED * (state.standing.window.records if state.standing else 0))
         tracking.settle(step, found, corrected=corrected >= many)
-        _follow_outcomes(store, step, champion, model, any_new=outcomes > 0)
+        _follow_outcomes(store, step, champion, model, found, any_new=outcomes > 0)
 
         checks = []
         if found and (outcomes or store.labelled.any_since(state.monitored) or _any_on(state.alarms)):
             promise = promise_of(model, store.settings.level[0], compute_for(store.settings))
-            checks += label_signals(found, champion.seq, promise, state.standing)
+            checks += label_signals(found, promise, state.standing)
         checks += signals.of_corrections(spoiling, attempt)
         checks += signals.of_silence(state)
         checks += signals.of_bounds(store, champion, model)
@@ -75,27 +77,38 @@ def _any_on(alarms: Sequence[Signal]) -> bool:
     return any(alarm.signal.startswith(FROM_LABELS) for alarm in alarms)
 
 
-def _follow_outcomes(store: Store, step: Step, champion: Version, model: Model, *, any_new: bool) -> None:
-    """Move the slow term, note any silence, and publish how the window stands."""
-    state, settings = step.state, store.settings
-    deliveries = store.outcomes.deliveries(step)
+def _follow_outcomes(
+    store: Store, step: Step, champion: Version, model: Model, found: Afresh | None, *, any_new: bool
+) -> None:
+    """Note any silence, move the slow term, and publish how the window stands."""
+    state = step.state
+    by_target = store.outcomes.deliveries(step)
     if store.schema.keyed_by != "row":
-        state.silence = silence(deliveries, store.outcomes.waiting_since(step), step.now)
-    for tally in store.outcomes.tallies(step, state.settled) if any_new else ():
-        state.labelled_at = step.now
-        if settings.tracking:
-            tracking.advance_slow_term(store, step, model, tally, deliveries[-1].delay)
-    if not deliveries or (state.standing and not any_new):
+        state.silence = longest_silence(by_target, store.outcomes.waiting_since(step), step.now)
+    latest = [deliveries[-1] for deliveries in by_target.values() if deliveries]
+    if not latest or (state.standing and not any_new):
         return
-    state.labelled_at = min(state.labelled_at or deliveries[-1].judged_at, step.now)
+    is_early = any(one.is_early for one in store.labelled.ripeness().values())
+    for tally in store.outcomes.tallies(step, state.settled):
+        state.labelled_at = step.now
+        if store.settings.tracking and found and not is_early:
+            delay = max(one.delay for one in latest)
+            tracking.advance_slow_term(store, step, model, tally, float(found.recent.turns[-1]), delay)
+    state.labelled_at = min(state.labelled_at or max(one.judged_at for one in latest), step.now)
     if window := store.outcomes.window(step, state.labelled_at - WINDOW):
-        level = settings.level[0] if settings.level[0] in window else next(iter(window))
-        state.standing = found = stands(window[level], level, store, model)
-        marginal = settings.calibration == "marginal"
-        by_level = {
-            at: replace(own, correlation=found.correlation).coverage(marginal=marginal) for at, own in window.items()
-        }
+        level = _newest_level(window, store.settings.level[0])
+        measured = stands(window[level], level, store, model)
+        state.standing = measured.while_early() if is_early else measured
+        marginal = store.settings.calibration == "marginal"
+        shaped = {at: replace(own, correlation=measured.correlation) for at, own in window.items()}
+        by_level = {at: own.coverage(marginal=marginal) for at, own in shaped.items()}
         store.outcomes.publish_coverage(step, champion.model_version, "live", by_level)
+
+
+def _newest_level(window: dict[float, Outcomes], monitored: float) -> float:
+    """The monitored one, unless the levels have changed and the newest labels are of sets at another."""
+    newest = {level: np.nanmax(own.turns) for level, own in window.items() if own.turns is not None}
+    return max(newest, key=lambda level: (newest[level], level == monitored))
 
 
 def _decided(store: Store, step: Step, champion: Version, checks: Sequence[Signal], found: Afresh | None) -> Decision:
@@ -108,7 +121,9 @@ def _decided(store: Store, step: Step, champion: Version, checks: Sequence[Signa
         return (step.now - (made if made <= step.now else earliest)) / timedelta(days=1)
 
     state.learn_since = since = (found and found.since) or 0.0
-    is_young = bool(since) and days_since(store.labelled.time_of(since)) < settings.retrain_days
+    break_days = days_since(store.labelled.time_of(since)) if since else np.inf
+    state.break_is_new = break_days < WINDOW.days
+    is_young = break_days < settings.retrain_days
     situation = Situation(
         champion_days=days_since(champion.trained_at),
         attempt_days=days_since(attempt.trained_at),

@@ -42,8 +42,8 @@ def settle(step: Step, found: Afresh | None, *, corrected: bool) -> None:
         state.last_break, state.settled = newest, step.seq
 
 
-def advance_slow_term(store: Store, step: Step, model: Model, tally: Tally, delay: float) -> None:
-    """Complete records count where there are enough, and otherwise single labels."""
+def advance_slow_term(store: Store, step: Step, model: Model, tally: Tally, turn: float, delay: float) -> None:
+    """With labels up to this `turn`. Complete records count where there are enough, and otherwise single labels."""
     if tally.level not in store.settings.level or not tally.records:
         return
     promise = promise_of(model, tally.level, compute_for(store.settings))
@@ -54,5 +54,5 @@ def advance_slow_term(store: Store, step: Step, model: Model, tally: Tally, dela
         aim = float(promise.each_miss.mean())
     radius = float(set_radius(model.calibration.thresholds(tally.level)[-1]).mean())
     slow = step.state.slow.get(tally.level, Slow())
-    slow = slow.after(step.state.monitored, misses, trials, aim=aim, radius=radius, delay=delay)
+    slow = slow.after(turn, misses, trials, aim=aim, radius=radius, delay=delay)
     step.state.slow = step.state.slow | {tally.level: slow}
