@@ -72,7 +72,7 @@ def others(years: int) -> None:
 
 
 def main() -> None:
-    parts = {"no-drift": (no_drift, 10), "shifts": (shifts, 3), "others": (others, 5)}
+    parts = {"no-drift": (no_drift, 5), "shifts": (shifts, 2), "others": (others, 2)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=", ".join(parts))
     parser.add_argument("--runs", type=int, help="for each setting")
