@@ -287,3 +287,21 @@ def test_one_target_whose_labels_stop_is_named():
     }
     found = longest_silence(daily, {"hours": now, "cost": now - timedelta(40)}, now)
     assert "no label of cost has been judged for 40 days" in verdict_on(*GOOD, silence=found).reasons[0]
+
+
+def test_a_day_of_closure_among_swinging_nights_does_not_set_the_radius():
+    rng, turns = np.random.default_rng(0), 1 + np.arange(24 * 43) // 24
+    errors = (0.7 * rng.normal(size=44)[turns] + 0.7 * rng.normal(size=len(turns)))[:, None]
+    errors[turns == 41], errors[turns > 41] = -12, 0.7 * rng.normal(size=(48, 1))
+    pooled = afresh(recent(errors, turns)).tracking.pooled
+    assert pooled.factors.item() < 1.3 and abs(pooled.shift.item()) < 0.5
+
+
+def test_a_shift_is_not_taken_to_have_passed_by_labels_of_another_target_or_segment():
+    errors, turns = np.random.default_rng(0).normal(size=(2000, 2)), np.arange(2000) // 100
+    errors[1500:, 1] += 9
+    errors[1800:, 1] = np.nan
+    assert afresh(recent(errors, turns)).moved[1] == pytest.approx(9, abs=0.3)
+    segments = ["even" if turn % 2 == 0 else "odd" for turn in turns]
+    errors = errors[:, :1] + 9 * ((turns % 2 == 0) & (turns > 12))[:, None]
+    assert afresh(recent(errors, turns, segments)).tracking.segments["even"].shift[0] == pytest.approx(9, abs=0.3)

@@ -6,7 +6,7 @@ import numpy as np
 
 from skerry.arrays import Floats, Ints
 from skerry.conformal.calibration import MIN_SEGMENT
-from skerry.monitoring.breaks import Swings, last_break, normal_scores, spells
+from skerry.monitoring.breaks import Swings, last_break, normal_scores, past_shocks, spells
 from skerry.monitoring.centre import fit_shift, passing_shift
 from skerry.monitoring.factors import ROWS_BEYOND, fit_factors
 from skerry.monitoring.nights import numbered
@@ -23,7 +23,7 @@ DIFFERS = 3  # σ, by which a segment with few rows must stand out to be correct
 class Afresh:
     tracking: Tracking
     since: float | None  # the first turn after the last break in all rows
-    newest_break: float  # the same for the last break in all rows or in any segment, or 0
+    newest_break: float  # the same for the last break in all rows or in any segment, or a shock; or 0
     moved: Floats  # (T,): the part of all rows' shift that lasts
     recent: Recent
     untracked: Floats  # (n, T): each label's radius over its calibrated set's, at the first level
@@ -42,19 +42,22 @@ class _Stretch:
 
 
 def afresh(recent: Recent) -> Afresh:
-    rows, unmoved = np.arange(len(recent.turns)), np.zeros(recent.errors.shape[1])
-    everything = _Stretch(rows, unmoved, recent.reach(rows, unmoved))
-    work = _Work(recent, Swings.of(recent.turns, _watched(recent, everything)))
+    unmoved = np.zeros(recent.errors.shape[1])
+    reach = recent.reach(np.arange(len(recent.turns)), unmoved)
+    passed = np.any([past_shocks(recent.turns, recent.segments, own) for own in reach[0].T], axis=0)
+    rows = np.flatnonzero(~passed)
+    everything = _Stretch(rows, unmoved, reach[:, rows])
+    work = _Work(recent, Swings.of(recent.turns[rows], _watched(recent, everything)))
     pooled = work.settled(everything)
-    sizes = np.bincount(recent.segments) * bool(recent.segment_names)
+    sizes = np.bincount(recent.segments[rows]) * bool(recent.segment_names)
     codes = np.flatnonzero(sizes >= MIN_SEGMENT).tolist()
     scores = normal_scores(_watched(recent, pooled)) if codes else np.empty(0)
     apart = [code for code in codes if work.stands_apart(pooled, scores, code)]
     # A few segments that have changed must not change the others' sets.
-    others = np.flatnonzero(~np.isin(recent.segments, apart))
-    earliest = 0
+    others = np.flatnonzero(~np.isin(recent.segments[rows], apart))
+    earliest = rows[0]
     if apart and len(others) > len(rows) / 2:
-        pooled, earliest = work.settled(everything[others]), others[0]
+        pooled, earliest = work.settled(everything[others]), rows[others[0]]
     own = {}
     for code in codes:
         stretch = everything if code in apart else pooled
@@ -63,14 +66,14 @@ def afresh(recent: Recent) -> Afresh:
             own[recent.segment_names[code]] = work.settled(stretch[inside])
     first = pooled.rows[0] if pooled.rows[0] > earliest else 0
     starts = [stretch.rows[0] for stretch in own.values() if work.follows_own(stretch.rows[0], first)]
-    newest = max([first, *starts])
+    newest = max([first, *starts, *np.flatnonzero(passed)[-1:] + 1])
     return Afresh(
         tracking=Tracking(work.correction(pooled), {name: work.correction(stretch) for name, stretch in own.items()}),
         since=float(recent.turns[first]) if first else None,
         newest_break=float(recent.turns[newest]) if newest else 0.0,
         moved=pooled.shift,
         recent=recent,
-        untracked=everything.reach[0],
+        untracked=np.where(passed[:, None], np.nan, reach[0]),
     )
 
 

@@ -7,10 +7,14 @@ import numpy as np
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from skerry.arrays import Floats, Ints
+from skerry.arrays import Bools, Floats, Ints
 from skerry.monitoring.nights import Nights, numbered
 
 CLEAR = 4.5  # σ, for one column. Every night of a year is tried as the break, on every night.
+WILD = 1.5  # radii: a sound model seldom has one label beyond this, let alone most of a night's,
+FEWEST_WILD = 5  # unless it has fewer than this
+CALM = 0.2  # of the newest rows may lie so far out,
+FEWEST_NEWEST = 20  # which so many would hardly do by chance while a shock lasts
 WEEK = 7  # nights that are this far apart have different weather, and the same weekday
 LINGERS = 2 * WEEK  # nights that count as one spell of weather
 CHANCE_LINGERING = 2.5  # times a night's sampling variance, over the root of the nights, may show with none
@@ -42,6 +46,23 @@ class Swings:
         far = Nights.of(night, scores - Nights.of(side, scores).means[side]).correlation(WEEK)
         chance = 1 / np.median(nights.counts, axis=0).clip(1) / np.sqrt(len(nights.counts))
         return cls(near, (far - near - CHANCE_LINGERING * chance).clip(0))
+
+
+def past_shocks(turns: Floats, segments: Ints, reach: Floats) -> Bools:
+    """By one target's labels: the rows of wild nights, such as days of closure, once the newest are in order again.
+
+    Where nights swing, a few good ones do not make a break back, and the wild ones would set the radius.
+    """
+    night, known, is_far = numbered(turns), ~np.isnan(reach), reach > WILD
+    if not known.any():
+        return known
+    is_newest = known & (night >= night[known][-FEWEST_NEWEST:][0])
+    if is_far[is_newest].mean() > CALM:
+        return np.zeros_like(known)
+    labels = np.bincount(night, known)
+    is_wild = (np.bincount(night, is_far) > labels / 2) & (labels >= FEWEST_WILD)
+    # Newest rows of other segments say nothing of a segment's shock.
+    return np.asarray(is_wild[night] & (night < night[is_newest].min()) & np.isin(segments, segments[is_newest]))
 
 
 def spells(nights: Ints | int) -> Floats:
