@@ -252,7 +252,8 @@ def test_a_level_that_wanders_widens_with_distance_as_it_should():
         # Without a slope it is the networks that carry on the latest level.
         expected = course.location(days[1110:]) if course.slope else level[1066:1096].mean()
         covered.append(np.abs(level[1110:] - expected) < radii[-1])
-    assert 0.85 < np.mean(covered) < 0.99 and np.mean(radii, axis=0)[-1] > 1.3 * np.mean(radii, axis=0)[0]
+    radius, best = np.mean(radii, axis=0), 1.645 * 0.7 * np.sqrt(days[1110:])
+    assert np.mean(covered) > 0.85 and radius[-1] > 1.3 * radius[0] and radius[-1] < 2 * best[-1]
 
 
 def test_the_months_after_a_wandering_level_are_covered():

@@ -243,7 +243,7 @@ def test_a_champion_that_trained_on_most_held_out_rows_is_neither_calibrated_nor
     assert roles() == found
     model = Model(*[None] * 5)
     with opened(WS) as stored:
-        assert gate(stored, model, "retrained").wins
+        assert gate(stored, [model], "retrained").wins
         with pytest.raises(Refusal, match="skerry train"):
             calibrate(stored, model)
 
