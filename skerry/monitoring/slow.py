@@ -10,6 +10,7 @@ MOST_GAIN = 0.08  # the share of one night's error that is mended: a fortnight's
 DELAYED_GAIN = 0.5  # over the delay in nights. At three times this, the loop would swing for ever.
 MEMORY = (20, 40)  # expected misses: what a term of 0 weighs at first, and the most, which give the radius to 4%
 CAP = math.log(1.5)
+PROMPT = 3  # nights of delay. Past that it may narrow ever less, since a mistake is seen ever later.
 KEPT_NIGHTS = 60  # a break that takes longer to find has wound the term up very little
 
 
@@ -29,7 +30,8 @@ class Slow:
         weight = min(self.weight + labels * aim, MEMORY[1])
         gain = min(labels * aim / weight, MOST_GAIN, DELAYED_GAIN / max(delay, 1))
         slope = aim * (radius**2 + 0.7)  # by which a Gaussian's miss rate falls with the logarithm of the radius
-        term = min(max(self.term + gain * (misses / labels - aim) / slope, -CAP), CAP)
+        least = -CAP * PROMPT / max(delay, PROMPT)
+        term = min(max(self.term + gain * (misses / labels - aim) / slope, least), CAP)
         return Slow((*self.history, (turn, term))[-KEPT_NIGHTS:], weight)
 
     def before(self, turn: float) -> "Slow":
