@@ -14,6 +14,7 @@ from scipy.special import ndtr, ndtri
 from skerry import Workspace
 
 HISTORY_DAYS = 100
+DAY_0 = pd.Timestamp("2026-01-01")  # of the records. Days are dealt out by their dates, so this fixes the split.
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ SITUATIONS = {
 }
 
 
-def _records(situation: Situation, night: int, n: int, first: datetime, seed: int) -> pd.DataFrame:
+def _records(situation: Situation, night: int, n: int, seed: int) -> pd.DataFrame:
     """With their true `mean` and `sigma`, and what their labels are `sent` as. Night 0 is the history."""
     rng = np.random.default_rng([seed, night])
     is_on = situation.start <= night < (situation.end or np.inf)
@@ -62,7 +63,7 @@ def _records(situation: Situation, night: int, n: int, first: datetime, seed: in
     sigma = np.where(changed, situation.noise, 1.0)
     y = mean + sigma * rng.normal(size=n)
     days = night * situation.days_apart if night else -rng.integers(0, HISTORY_DAYS, n)
-    day = pd.Timestamp(first.date()) + pd.to_timedelta(days, "D")
+    day = DAY_0 + pd.to_timedelta(days, "D")
     features = {"id": [f"{night}-{i}" for i in range(n)], "day": day, "shop": shop, "x": x}
     return pd.DataFrame(
         features | {"y": y, "mean": mean, "sigma": sigma, "sent": y * np.where(changed, situation.unit, 1)}
@@ -76,11 +77,11 @@ def play(
     workspace, first = Workspace(folder), datetime.now(UTC)
     columns = ["id", "x", *["day"] * timed, *["shop"] * situation.segment]
     options = {"time": "day" if timed else None, "segment": "shop" if situation.segment else None}
-    history = _records(situation, 0, situation.history, first, seed)
+    history = _records(situation, 0, situation.history, seed)
     workspace.run(history[[*columns, "y"]], target="y", id="id", level=level, preset=preset, **options)
     nights = {}
     for night in range(1, situation.nights + 1):
-        nights[night] = rows = _records(situation, night, situation.labels, first, seed)
+        nights[night] = rows = _records(situation, night, situation.labels, seed)
         rows[columns].to_csv(folder / "inbox/records.csv", index=False)
         due = nights.get(night - situation.delay) if night < (situation.silent_from or np.inf) else None
         if due is not None:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from benchmarks.situations import SITUATIONS, play
+from benchmarks.situations import DAY_0, SITUATIONS, play
 from skerry import Workspace
 from skerry.flows import ending, tasks
 from skerry.report import plots
@@ -125,7 +125,7 @@ def test_a_new_regime_is_learned_from_its_own_rows(nights):
 def test_a_young_workspace_whose_labels_all_miss_says_so_at_once(nights):
     found = nights("all missed when young", nights=3)
     assert found[2].verdict == "broken" and "coverage" in found[2].alarms and "0.0% of 400" in found[2].reasons[0]
-    assert abs(found[2].coverage - 0.9) < 0.03
+    assert abs(found[2].coverage - 0.9) < 0.045  # three standard errors of one night's labels
 
 
 def test_labels_that_stop_are_stale(nights):
@@ -142,7 +142,7 @@ def test_curves_with_one_record_a_zone_a_night_stay_near_the_frozen_ones(nights,
     load[day == 203] *= 1.25  # a heat wave
     first = datetime.now(UTC) - timedelta(199)
     table = pd.DataFrame({"id": range(3 * days), "zone": np.array(list("abc"))[zone]})
-    features = table.assign(day=pd.Timestamp(first.date()) + pd.to_timedelta(day, "D")) if timed else table
+    features = table.assign(day=DAY_0 + pd.to_timedelta(day, "D")) if timed else table
     labels = pd.DataFrame(load.round(1), columns=hours).assign(id=table["id"])
     workspace = nights.workspace
     workspace.run(
@@ -169,7 +169,7 @@ def jobs(night, n, timed, shift=0.0):
     table = pd.DataFrame(
         {"id": [f"{night}-{i}" for i in range(n)], "x": x, "days": 2 + 2 * x + shift + rng.normal(0, 0.6, n)}
     )
-    day = pd.Timestamp(TODAY.date()) + pd.to_timedelta(night or -rng.integers(0, 100, n), "D")
+    day = DAY_0 + pd.to_timedelta(night or -rng.integers(0, 100, n), "D")
     return table.assign(night=night, **{"day": day} if timed else {})
 
 
