@@ -1,4 +1,4 @@
-"""The one error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -10,6 +10,10 @@ class Refusal(ValueError):
     The message says what was seen, where, and the remedy. The command line prints it with no
     traceback and exits with status 2.
     """
+
+
+class WorkspaceFault(Refusal):
+    """A refusal for which the workspace's settings or suite are to blame, and not the file that was being read."""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -1,7 +1,8 @@
 """The hard cases of reading, each with its right answer."""
 
 import gzip
-from datetime import UTC, date, datetime, time
+import io
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from uuid import UUID
 
@@ -86,6 +87,12 @@ def column_of(cells):
         ("01/02/2026|01/13/2026", [utc(2026, 1, 2), utc(2026, 1, 13)]),
         ("01/01/2026|02/02/2026", [utc(2026, 1, 1), utc(2026, 2, 2)]),
         ("1st Sept 2026|2026-09-02 01:00+01:00", [utc(2026, 9, 1), utc(2026, 9, 2)]),
+        (
+            "13.03.2022 00:00 - 13.03.2022 01:00|13.03.2022 23:00 - 14.03.2022 00:00",
+            [utc(2022, 3, 13), utc(2022, 3, 13, 23)],
+        ),
+        ("2026-01-05 to 2026-01-11|2026-01-12/2026-01-18", [utc(2026, 1, 5), utc(2026, 1, 12)]),
+        ("2026-01-05 10:00 -05:00|2026-01-05 10:00 - 11:00", [utc(2026, 1, 5, 15), utc(2026, 1, 5, 10)]),
         ("2026-01|Feb 2026", [utc(2026, 1, 1), utc(2026, 2, 1)]),
     ],
 )
@@ -126,6 +133,15 @@ def test_a_stray_cell_costs_only_its_row(read, cells, stray):
         ("a;b\n1,5;2,5\n", {"a": [1.5], "b": [2.5]}),
         ("a;b\n1.500;2,5\n", {"a": [1500], "b": [2.5]}),
         ("a,b\n1.500,x\n", {"a": [1.5], "b": ["x"]}),
+        ("Office,a link\nChange by year,\n,\nyear,change\n2014,-9\n", {"year": [2014], "change": [-9]}),
+        ("a,b\n\nx,1\n", {"a": ["x"], "b": [1]}),
+        ("a,b,c\n1,2\n3,4\n", {"a": [1, 3], "b": [2, 4], "c": [None, None]}),
+        ("a,b,c\n1,2,3\n3,4\n5,6\n", {"a": [1], "b": [2], "c": [3], "!": [(3, "3,4"), (4, "5,6")]}),
+        ("a,b\nx,y\na,b\nz,w\n", {"a": ["x", "z"], "b": ["y", "w"], "!": [(3, "a")]}),
+        (
+            {"s": [["a", "b"], [timedelta(hours=36), timedelta(3)], [timedelta(2), "NA"]]},
+            {"a": [1.5, 2], "b": [3, None]},
+        ),
         ("a\n1\n\n2\n", {"a": [1, 2]}),
         ("°C,b\n1,\x1b[0mx\n", {"°C": [1], "b": ["\x1b[0mx"]}),
         ('{{ a }},"b""; --",[%/]\n1,2,3\n', {"{{ a }}": [1], 'b"; --': [2], "[%/]": [3]}),
@@ -151,6 +167,10 @@ def test_layouts(read, content, expected):
         (bytes(8) + b"DUCK" + bytes(20), "damaged"),
         ('[{"a": 1}]', "one JSON object a line"),
         ("a,b,a\n1,2,3\n", "2 columns called 'a'"),
+        (",a,b\n1,2,3\n4,5,6\n\n By year\n,a,b\n7,8,9\n", "line 6 is another header"),
+        ({"s": [["a", "b"], [1, 2], ["By year"], ["a", "b"], [3, 4]]}, "line 4 is another header"),
+        ("a,b\n1,2\n3,4\n5,6\n\nc,d\n7,8\n", "line 6 is another header"),
+        (gzip.compress(b"a,b\n" + b"1,2\n" * 300 + b"1\n" * 110_000), "110,000 broken rows"),
         ("1.5,x\n2.5,y\n", "Add a header row"),
         (column_of("01/02/2026|03/04/2026"), "'01/02/2026'.*--date-format"),
         (column_of("12.500|7"), "'12.500'.*--decimal"),
@@ -187,6 +207,8 @@ def test_settings_settle_what_is_ambiguous(read):
     assert read(column_of("12.500"), decimal=",")["x"] == [12500]
     assert read({"one": [["a"], [1]], "two": [["a"], [3]]}, table="Two") == {"a": [3]}
     assert read("by,me\nfor,you\nk,400.5\nx,1\n", expected=("K",)) == {"k": ["x"], "400.5": [1]}
+    assert read("by,me\n\n7,400.5\n2,1\n", header_row=3) == {"7": [2], "400.5": [1]}
+    assert read("k,y\n1,2\n3,4\n", header_row=3, expected=("k",)) == {"k": [1, 3], "y": [2, 4]}
 
 
 @pytest.mark.parametrize(
@@ -333,6 +355,60 @@ def test_a_header_alone_gives_no_chunks(opened, content):
         assert list(source.chunks({"a": columns[0]})) == []
 
 
+def percent_sheet(*cells):
+    book, saved = openpyxl.Workbook(), io.BytesIO()
+    book.active.append(["x", "k"])
+    for row, (value, style) in enumerate(cells, 2):
+        book.active.append([value, "a"])
+        book.active.cell(row, 1).number_format = style
+    book.save(saved)
+    return saved.getvalue()
+
+
+def test_a_percentage_is_the_same_in_a_workbook_as_in_text(opened, read):
+    sheet = percent_sheet((0.45, "0%"), (0.071, "0.0%"), (1, "0%"), ("12%", "@"))
+    assert read(sheet)["x"] == read(column_of("45%|7.1%|100%|12%"))["x"] == [45, 7.1, 100, 12]
+    assert read(percent_sheet((45, '0"%"'), (7, r"0\%")))["x"] == [45, 7]
+    percent, plain = (Column(name="x", kind="number", unit=unit, decimal=",") for unit in ("%", ""))
+    assert read(sheet, percent)["x"] == [45, 7.1, 100, 12]
+    assert read(percent_sheet((0.45, "0%")), plain)["x"] == [0.45]
+    assert read(parquet(x=[45.0, 0.5]), percent)["x"] == [45, 0.5]
+    for content, column in [(parquet(x=[0.45]), percent), (column_of("45%"), plain)]:
+        with pytest.raises(Refusal, match=r"45% .*0\.45"):
+            read(content, column)
+
+
+@pytest.mark.parametrize("word", ["✓", "Zürich", "°C", "東京"])
+def test_no_utf_8_is_taken_for_another_encoding(read, word):
+    assert read(f"a,b\n1,{word}\n2,{word}\n")["b"] == [word, word]
+
+
+def test_sparks_last_day_is_not_wrapped_round(read):
+    saved = pa.BufferOutputStream()
+    pq.write_table(
+        pa.table({"x": [utc(9999, 12, 31)]}), saved, use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    assert read(saved.getvalue().to_pybytes()) == {"x": [utc(9999, 12, 31)]}
+
+
+def test_a_folder_is_read_whole_or_refused(tmp_path):
+    def rows():
+        with open_table(tmp_path, ReadOptions()) as source:
+            return next(source.chunks({c.name: c for c in source.infer(source.names)})).table.to_pydict()
+
+    for name, x in {"k=007/part-0": 1, "k=007/part-1.parquet": 2, "k=a%20b/000000_0": 3, "_temporary/0": 9}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(parquet(x=[x]))
+    (tmp_path / "README.md").write_text("Sales")
+    assert rows() == {"x": [1, 2, 3], "k": ["007", "007", "a b"]}
+    (tmp_path / "more.csv").write_text("x\n4\n")
+    with pytest.raises(Refusal, match=r"more\.csv is not Parquet"):
+        rows()
+    (tmp_path / "_delta_log").mkdir()
+    with pytest.raises(Refusal, match="Delta Lake"):
+        rows()
+
+
 def test_hints_name_the_suspects_and_no_others():
     rng = np.random.default_rng(0)
     y = rng.normal(size=200)
@@ -347,10 +423,8 @@ def test_hints_name_the_suspects_and_no_others():
         "co": np.where(y > 1, -200, rng.normal(20, 9, 200)),
         "row": np.arange(200.0),
         "cents": 100 * y,
-        "age": ["unknown" if i % 3 == 0 else str(i) for i in range(200)],
     }
-    sentinel, row, copy, word = hints(pa.table(innocent | suspects), ["y"])
+    sentinel, row, copy = hints(pa.table(innocent | suspects), ["y"])
     assert "'co'" in sentinel and "--missing=-200" in sentinel
     assert "'row'" in row and "--id" in row
     assert "'cents'" in copy and "--ignore" in copy
-    assert "'age'" in word and "'unknown'" in word

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from skerry.sources.readers.cells import count, fold, matches, spell
-from skerry.sources.readers.numbers import ANY_NUMBER
+from skerry.sources.readers.cells import fold, spell
 
 _FEWEST = 20
 Doubles = NDArray[np.float64]
@@ -37,11 +36,6 @@ def hints(table: pa.Table, targets: Sequence[str]) -> list[str]:
                 f"{name!r} is nearly a copy of the target {target!r}. Unless it is known before the target "
                 "is, leave it out with --ignore."
             )
-        elif cells.type == pa.string() and (word := _word_among_numbers(cells.combine_chunks())):
-            found.append(
-                f"{name!r} was read as text because of cells such as {word!r}. If that means 'no value', "
-                "pass it to --missing."
-            )
         elif _is_id(name, cells):
             found.append(f"{name!r} looks like a row id. Name it with --id, or leave it out with --ignore.")
     return found
@@ -59,14 +53,6 @@ def _sentinel(values: Doubles) -> float | None:
             if lone_negative or abs(value - distinct[neighbour]) > np.ptp(rest) / 2:
                 return value
     return None
-
-
-def _word_among_numbers(text: pa.Array) -> str | None:
-    numeric = matches(text, ANY_NUMBER)
-    if count(numeric) <= numeric.false_count or len(text.unique()) < _FEWEST:
-        return None
-    words = set(text.unique().drop_null().to_pylist()) - set(text.filter(numeric).unique().to_pylist())
-    return min(words) if 0 < len(words) <= 3 else None
 
 
 def _is_id(name: str, cells: pa.ChunkedArray) -> bool:

@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from skerry.density.spellings import MISSING
+from skerry.sources.readers.durations import DAY
 
 # A workbook or JSON column can mix true numbers, which have no spelling to misread, with text.
 MIXED = pa.struct({"number": pa.float64(), "text": pa.string()})
 TRUE, FALSE = ("true", "yes", "t", "y", "1", "1.0"), ("false", "no", "f", "n", "0", "0.0")
 _PADDING = " \t\r\n\0\xa0\u2009\u200b\u202f\u3000\ufeff"
+
+
+class Percentage(float):
+    """A workbook's 0.45 that is shown as 45%."""
 
 
 def fold(name: str) -> str:
@@ -72,6 +78,8 @@ def first_rounded(cells: pa.Array) -> int | None:
 
 def spell(value: object) -> str:
     """A typed value as a person would write it."""
+    if isinstance(value, Percentage):
+        return f"{100 * value:.15g}%"  # a spreadsheet keeps 15 digits
     if isinstance(value, float) and value.is_integer() and abs(value) < 1e18:
         return str(int(value))
     if isinstance(value, bytes):
@@ -86,8 +94,11 @@ def from_values(values: Sequence[object]) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str}:
         return pa.array(values, pa.string())
-    numbers = [v if type(v) is float or (type(v) is int and abs(v) < 2**53) else None for v in values]
-    if numbers.count(None) == values.count(None):
+    if kinds == {timedelta}:
+        return pa.array(values, pa.duration("us"))
+    values = [v / DAY if isinstance(v, timedelta) else v for v in values] if timedelta in kinds else values
+    numbers = [v if isinstance(v, float) or (type(v) is int and abs(v) < 2**53) else None for v in values]
+    if numbers.count(None) == values.count(None) and Percentage not in kinds:
         return pa.array(numbers, pa.float64())
     text = pa.array(map(spell, values), pa.string())
     return pa.StructArray.from_arrays([pa.array(numbers, pa.float64()), text], fields=list(MIXED))
@@ -103,6 +114,8 @@ def as_typed(cells: pa.Array) -> pa.Array:
         whole = only(doubles, pc.and_(pc.equal(pc.floor(doubles), doubles), pc.less(pc.abs(doubles), 1e18)))
         cells = pc.coalesce(whole.cast(pa.int64()).cast(pa.string()), cells.cast(pa.string()))
         cells = only(cells, pc.invert(pc.is_nan(doubles)))
+    elif pa.types.is_decimal(kind):  # Arrow spells a zero as 0E-9
+        cells = pc.replace_substring_regex(cells.cast(pa.string()), r"^(0)E.*|\.0+$", r"\1")
     elif pa.types.is_timestamp(kind) or pa.types.is_time(kind):
         cells = pc.replace_substring_regex(cells.cast(pa.string()), r"( 00:00:00)?(\.0+)?$", "")
     elif not (kind == pa.string() or is_numeric(cells) or pa.types.is_boolean(kind) or pa.types.is_date(kind)):

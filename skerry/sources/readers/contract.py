@@ -10,6 +10,8 @@ from skerry.storage.schema import Mark
 
 MAX_COLUMNS = 5_000
 MAX_CELL_LENGTH = 100_000
+MANY_BROKEN = 100_000  # rows: a file with so many, and more broken than sound so far, is read no further
+MOST_BROKEN = 1_000_000  # whatever their share, as they are held in memory
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class ReadOptions:
     """The sheet of a workbook, or the table of a DuckDB file."""
     expected: tuple[str, ...] = ()
     """Names known to be in the header, which help to find it."""
+    header_row: int | None = None
+    """The line that holds the names."""
 
 
 @dataclass(frozen=True)

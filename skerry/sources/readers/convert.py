@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from skerry.sources.readers import cells as text_cells
 from skerry.sources.readers import durations, numbers, times
-from skerry.sources.readers.cells import MIXED, as_typed, is_numeric, thin, without_missing
+from skerry.sources.readers.cells import MIXED, as_typed, is_numeric, only, thin, without_missing
 from skerry.sources.readers.contract import ReadOptions
 from skerry.storage.schema import Column
 
@@ -103,7 +103,11 @@ def _convert_numbers(cells: pa.Array, column: Column, options: ReadOptions) -> t
         else:
             values = numbers.to_numbers(text, column.decimal or ".", column.unit)
         if cells.type == MIXED:
-            values = pc.coalesce(cells.field("number"), values)
+            stored = cells.field("number")
+            if column.unit == "%":  # the text has the percentage of a stored fraction
+                shown = numbers.to_numbers(only(text, stored.is_valid()), ".", "%")
+                stored = pc.coalesce(shown, stored)
+            values = pc.coalesce(stored, values)
         unread = pc.and_(text.is_valid(), values.is_null()).to_numpy(zero_copy_only=False)
     doubles = values.to_numpy(zero_copy_only=False)
     precision = np.float32 if cells.type == pa.float32() else np.float64

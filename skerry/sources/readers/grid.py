@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from skerry.errors import Refusal, did_you_mean
 from skerry.sources.readers.cells import fold, from_values
-from skerry.sources.readers.contract import MAX_CELL_LENGTH, MAX_COLUMNS
+from skerry.sources.readers.contract import MAX_COLUMNS, ReadOptions
+from skerry.sources.readers.durations import from_intervals
 from skerry.sources.readers.numbers import ANY_NUMBER
 from skerry.storage.schema import Mark
 
@@ -20,6 +21,7 @@ HEAD_ROWS = 200
 Reject = tuple[int, str | None, str | None, str]
 Texts = Sequence[Sequence[str]]
 is_number = re.compile(ANY_NUMBER).fullmatch
+_OTHER_TEXT = (pa.large_string(), pa.string_view(), pa.null())
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,17 @@ class Grid:
     """How to take 1.234 when nothing else says: None where the format gives no clue."""
 
 
+def numbered(batches: Iterable[list[pa.Array]]) -> Iterator[Block]:
+    """Typed columns as blocks, whose lines count the rows."""
+    row = 1
+    for columns in batches:
+        plain = [c.dictionary_decode() if pa.types.is_dictionary(c.type) else c for c in columns]
+        plain = [c.cast(pa.string()) if c.type in _OTHER_TEXT else c for c in plain]
+        plain = [from_intervals(c) if pa.types.is_interval(c.type) else c for c in plain]
+        yield Block(plain, np.arange(row, row + len(plain[0])))
+        row += len(plain[0])
+
+
 def block_rows(width: int) -> int:
     return min(65_536, 1_000_000 // max(width, 1))
 
@@ -55,13 +68,6 @@ def block_rows(width: int) -> int:
 def check_width(width: int) -> None:
     if width > MAX_COLUMNS:
         raise Refusal(f"it has more than {MAX_COLUMNS:,} columns, which is the limit. Leave some out.")
-
-
-def too_long(line: int) -> Refusal:
-    return Refusal(
-        f"line {line:,} has a cell of more than {MAX_CELL_LENGTH:,} characters, which is the limit. "
-        "Shorten the cell or remove its column."
-    )
 
 
 def hits(row: Sequence[str], expected: Sequence[str]) -> int:
@@ -83,8 +89,8 @@ def choose_table(names: Sequence[str], likely: Sequence[str], wanted: str | None
     )
 
 
-def find_header(rows: Texts, expected: Sequence[str]) -> tuple[int, list[str]]:
-    """The header's position among the first rows (stripped cells), and its names.
+def find_header(rows: Texts, lines: Sequence[int], options: ReadOptions) -> tuple[int, list[str]]:
+    """The header's position among the first rows (stripped cells), and its names. `lines` are those rows' lines.
 
     Titles and export notes leave most of the table's columns empty, so the header is among the
     first rows that fill them. Group names above it repeat themselves, and so do units below it.
@@ -99,12 +105,18 @@ def find_header(rows: Texts, expected: Sequence[str]) -> tuple[int, list[str]]:
     full = [r for r, row in enumerate(cells) if any(row) and 1 + sum(map(bool, row[1:])) > 0.7 * len(used)]
     wordy = list(takewhile(lambda r: not any(map(is_number, cells[r])), full[1:]))
     candidates = full[: 1 + len(wordy) if len(wordy) + 1 < len(full) else 2]
-    known = [r for r in range(full[0] + 20 if full else 20)[: len(rows)] if hits(rows[r], expected)]
+    known = [r for r, row in enumerate(rows) if hits(row, options.expected)]
+    named = [r for r, row in enumerate(rows) if lines[r] == options.header_row and any(row)]
+    if named and (named[0] in known or not known):  # a later file may come without the first one's title
+        known = named
+    else:
+        known = [r for r in known if r < (full[0] if full else 0) + 20]
     at = max(
         known or candidates or [next(r for r, row in enumerate(rows) if any(row))],
         key=lambda r: (
             r in full,
-            hits(rows[r], expected),
+            hits(rows[r], options.expected),
+            _starts_table(r, full, cells),
             not rows[r][0].startswith(("# ", "//")),
             len(set(cells[r])),
             r + 1 < len(rows) and any(rows[r + 1]) and not any(map(is_number, cells[r])),
@@ -113,12 +125,20 @@ def find_header(rows: Texts, expected: Sequence[str]) -> tuple[int, list[str]]:
     body = [row for row in rows[at + 1 :] if any(row)]
     if not known and body and _is_data(rows[at], body[0]):
         raise Refusal(
-            f"its first row ({', '.join(rows[at][:4])[:80]}) looks like data, not column names. Add a header row."
+            f"line {lines[at]} ({', '.join(rows[at][:4])[:80]}) looks like data, not column names. Add a header row, "
+            "or give its line with --header-row."
         )
     return at, [
         name or (f"column_{i + 1}" if 2 * sum(any(row[i : i + 1]) for row in body) > len(body) else "")
         for i, name in enumerate(rows[at])
     ]
+
+
+def _starts_table(at: int, full: Sequence[int], rows: Texts) -> bool:
+    """Whether a row has no title, and no other row of names after a gap, between itself and the first numbers."""
+    above = list(takewhile(lambda r: not any(map(is_number, rows[r])), range(at + 1, len(rows))))
+    gaps = [r for r in above if r not in full]
+    return not (gaps and at + len(above) + 1 < len(rows) and above[-1] in full)
 
 
 def _is_data(row: Sequence[str], below: Sequence[str]) -> bool:

@@ -14,13 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from skerry.arrays import Ints
 from skerry.errors import Refusal, did_you_mean
 from skerry.sources.readers import numbers, times
 from skerry.sources.readers.cells import as_typed, count, first_rounded, fold, is_stray
 from skerry.sources.readers.contract import Chunk, ReadOptions
 from skerry.sources.readers.convert import CLOCK, FAULTS, convert, filled, guess, is_dated, spelled_numbers
-from skerry.sources.readers.formats import data_blocks, open_grid
-from skerry.sources.readers.grid import Block
+from skerry.sources.readers.formats import check_broken, data_blocks, open_grid, second_table
+from skerry.sources.readers.grid import HEAD_ROWS, Block, is_number
 from skerry.sources.readers.zones import check_zones, zones
 from skerry.storage.schema import Column, Mark
 from skerry.storage.tables import REJECTS
@@ -136,8 +137,18 @@ class Source:
         if column.kind == "number" and not column.unit:
             # A new currency sign, or a unit that the name already gives, cannot have changed the scale.
             unit = numbers.find_unit(spelled_numbers(head[0]))
+            if unit == "%":
+                raise Refusal(
+                    f"Column {column.name!r} of {self.path} has percentages, and the first file had plain numbers, in "
+                    "which 45% may have been 45 or 0.45. Write them as the first file did."
+                )
             if unit and (f"({unit})" in column.name or re.fullmatch(numbers.CURRENCY, unit)):
                 return column.model_copy(update={"unit": unit})
+        if column.unit == "%" and numbers.may_be_fractions(head[0]):
+            raise Refusal(
+                f"Column {column.name!r} of {self.path} had percentages in the first file, and has small plain numbers "
+                "here, in which 0.45 may be 45% or 0.45%. Save it as CSV or xlsx, with the % signs."
+            )
         if column.kind != "time" or (len(head) == 1 and is_dated(head[0])):
             return column
         blocks = (
@@ -200,6 +211,14 @@ class Source:
                 "its source again, as text or as integers (in pandas, Int64 allows gaps)."
             )
 
+    def _check_no_header(self, block: Block, words: Ints, typed: int) -> None:
+        """After a gap, a row with other words in all its `typed` columns and sound rows below it heads a new table."""
+        is_header = (words[1:-1] == typed) & (np.diff(block.lines)[:-1] > 1) & (words[2:] == 0)
+        for row in (np.flatnonzero(is_header) + 1).tolist()[:HEAD_ROWS] if typed > 1 else ():
+            cells = [_shown([column], [row])[0] for column in block.columns]
+            if len(set(cells)) == len(cells) and not any(map(is_number, cells)):
+                raise Refusal(f"Cannot read {self.path}: {second_table(block.lines[row])}")
+
     def _converted(self, columns: dict[str, Column]) -> Iterator[Chunk]:
         # Once one column proves that the file is spelled anew, memory no longer speaks for the others.
         respelled = any(
@@ -207,8 +226,10 @@ class Source:
             for column in columns.values()
             if column.kind == "number" and column.decimal
         )
+        sound = broken = 0
         for block in self._blocks():
             values, rejects, good = {}, list(block.rejects), np.ones(len(block.lines), bool)
+            words = np.zeros(len(block.lines), np.int64)
             for alias, column in columns.items():
                 cells = [self._cells(block, name) for name in column.sources]
                 if column.verbatim:
@@ -219,10 +240,15 @@ class Source:
                     found = zones(cells, values[alias], column.date_format)
                     check_zones(found, column, f"Column {column.name!r} of {self.path}")
                 if count(bad):
+                    words += bad.to_numpy(zero_copy_only=False)
                     rows = np.flatnonzero(good & bad.to_numpy(zero_copy_only=False))
                     good[rows] = False
                     shown = zip(block.lines[rows].tolist(), _shown(cells, rows.tolist()), strict=True)
                     rejects += [(line, column.name, value, FAULTS[column.kind]) for line, value in shown]
+            sound, broken = sound + int(good.sum()), broken + len(rejects)
+            if rejects:
+                check_broken(rejects, broken, sound, str(self.path))
+                self._check_no_header(block, words, sum(column.kind != "text" for column in columns.values()))
             table = pa.table(values)
             refused = list(zip(*sorted(rejects), strict=True)) or [()] * len(REJECTS)
             yield Chunk(table if good.all() else table.filter(good), block.lines[good], pa.table(refused, REJECTS))

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skerry.errors import Refusal
-from skerry.sources.readers.cells import count, is_stray, matches, only, per_value
+from skerry.errors import Refusal, WorkspaceFault
+from skerry.sources.readers.cells import count, is_stray, matches, only, per_value, thin
 
 UTC = pa.timestamp("us", "UTC")
 ORDERS = ("dmy", "mdy", "ymd")
@@ -28,6 +28,8 @@ _CLOCK = re.compile(
     re.IGNORECASE,
 )
 _CLOCK_SHAPE = r"\d\d?(?::\d\d|\.\d\d\.\d\d| ?[AaPp][Mm]).*"
+_TO = " (?:-|–|to) "
+_RANGE = rf"(.*?\d:\d\d\S*(?: [AaPp][Mm])?|\S{{8,}}){_TO}\d.*[-/.:]\d.*|(\d{{4}}-\d\d-[^/]+)/\d{{4}}-.*"
 _DATE_THEN_CLOCK = rf"^(?P<day>.{{6,}}?)(?:[T_ ,]+(?P<clock>{_CLOCK_SHAPE}))?$"
 
 
@@ -103,17 +105,25 @@ def from_stored(cells: pa.Array) -> pa.Array:
     return only(cells, pc.and_(pc.greater(years, 0), pc.less(years, 10_000))).cast(UTC, safe=False)
 
 
+def _start(text: pa.Array) -> pa.Array:
+    """A range of times stands for its start."""
+    if not count(matches(thin(text, 20), _RANGE)):
+        return text
+    return pc.replace_substring_regex(text, f"^(?:{_RANGE})$", r"\1\2")
+
+
 def to_times(parts: Sequence[pa.Array], style: str | None) -> pa.Array:
     """Timestamps from a column of text, or from a date and a time of day; null where they do not fit."""
     if style is None:  # only what reads alike either way can be trusted
         times = to_times(parts, "dmy")
         return only(times, pc.equal(times, to_times(parts, "mdy")))
     if style not in (*ORDERS, NUMERIC):
+        parts = parts if re.search(_TO, style) else list(map(_start, parts))
         coded = pc.binary_join_element_wise(*parts, " ").dictionary_encode()
         try:
             times = pd.to_datetime(coded.dictionary.to_pandas(), format=style, errors="coerce", utc=True)
         except (ValueError, re.error) as error:
-            raise Refusal(f"{style!r} is not a date format ({error}). One example is '%d/%m/%Y'.") from error
+            raise WorkspaceFault(f"{style!r} is not a date format ({error}). One example is '%d/%m/%Y'.") from error
         return pa.Array.from_pandas(times).cast(UTC, safe=False).take(coded.indices)
     text, *rest = parts
     if len(rest) > 1:
@@ -126,9 +136,9 @@ def to_times(parts: Sequence[pa.Array], style: str | None) -> pa.Array:
             with suppress(pa.ArrowInvalid):
                 text.slice(0, 20).cast(iso)  # a cast that fails is slow, so fail on a few
                 return text.cast(iso).cast(UTC)
-        days, clocks = pc.extract_regex(text, _DATE_THEN_CLOCK).flatten()
+        days, clocks = pc.extract_regex(_start(text), _DATE_THEN_CLOCK).flatten()
         day, clock = per_value(days, partial(_day, order=style), pa.int64()), to_clock(clocks)
-    return pc.add(day, to_clock(rest[0]) if rest else clock).cast(UTC)
+    return pc.add(day, to_clock(_start(rest[0])) if rest else clock).cast(UTC)
 
 
 def _order_of(style: str) -> str:
