@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Where to get torch, if not from pip's usual index. The README names that of the CPU build.
+TORCH_INDEX ?=
 
 .PHONY: demo test quick lint wheel
 
@@ -24,5 +26,10 @@ wheel: .venv/ready
 
 .venv/ready: pyproject.toml infra/constraints.txt
 	$(PYTHON) -m venv .venv
+ifneq ($(TORCH_INDEX),)
+	$(BIN)/pip install --quiet --no-deps -c infra/constraints.txt --index-url '$(TORCH_INDEX)' torch
+else ifeq ($(shell uname),Linux)
+	@echo "Installing torch, which on Linux may bring several GB of CUDA. The README says how to get the CPU build."
+endif
 	$(BIN)/pip install --quiet -c infra/constraints.txt -e '.[dev]'
 	touch $@

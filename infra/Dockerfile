@@ -10,7 +10,12 @@ ENV PIP_NO_CACHE_DIR=1 \
 
 COPY pyproject.toml README.md infra/constraints.txt /src/
 COPY skerry /src/skerry
-RUN pip install --constraint /src/constraints.txt "/src[dask]" \
+# torch's CPU build, which is several GB smaller. For a GPU: --build-arg TORCH_INDEX=
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN if [ -n "$TORCH_INDEX" ]; then \
+        pip install --no-deps --constraint /src/constraints.txt --index-url "$TORCH_INDEX" torch; \
+    fi \
+    && pip install --constraint /src/constraints.txt "/src[dask]" \
     && useradd --create-home --uid 1000 skerry \
     && install --directory --owner skerry --group skerry /data
 

@@ -59,6 +59,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
     date_format: str | None = _setting(None, "A strptime format that settles ambiguous dates.", "%d/%m/%Y")
     decimal: Literal[".", ","] | None = _setting(None, "The decimal mark, where numbers are ambiguous.", ",")
     table: str | None = _setting(None, "The sheet of a workbook, or table of a DuckDB file.", "Sheet1")
+    header_row: int | None = _setting(
+        None, "The line that holds the columns' names, where it is not found.", 4, ge=1, le=200
+    )
     max_broken: float = _setting(
         0.1, "A file is refused whole when more than this share of its rows, and over 5, are broken.", ge=0, le=1
     )

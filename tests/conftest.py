@@ -49,6 +49,11 @@ def prefect_server():
     server.stop()
 
 
+@pytest.fixture(autouse=True)
+def no_wait_for_fresh_files(monkeypatch):
+    monkeypatch.setattr("skerry.tasks.inbox.QUIET_SECONDS", 0)
+
+
 @dataclass
 class Finished:
     status: int

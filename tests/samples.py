@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 from skerry import Workspace
 
@@ -36,3 +37,17 @@ def published(workspace):
     return {
         folder.name: query(workspace, f"FROM files_of('{folder.name}') ORDER BY ALL").to_csv() for folder in folders
     }
+
+
+def assert_readable(tables):
+    """By other engines than the one that wrote them."""
+    import fastparquet
+    import polars
+
+    for folder in tables.iterdir():
+        for file in folder.iterdir():
+            wanted = pq.read_table(file).to_pandas()
+            for found in (fastparquet.ParquetFile(file).to_pandas(), polars.read_parquet(file).to_pandas()):
+                assert found.shape == wanted.shape
+                numbers = wanted.select_dtypes("float").columns
+                np.testing.assert_array_equal(found[numbers].astype(float), wanted[numbers])

@@ -21,7 +21,7 @@ from skerry import DisjointRegressor, Workspace
 from skerry.storage.layout import FORMAT
 from skerry.storage.store import opened
 from tests.commands import Command
-from tests.samples import TARGETS, query, shop
+from tests.samples import TARGETS, assert_readable, query, shop
 
 WS = Path("skerry-workspace")
 NIGHT = ["nightly", "--as-of", "2027-01-19T23:00"]
@@ -102,6 +102,7 @@ def test_reading_works_before_and_after_the_upgrade_which_changes_no_row():
     assert saved_format() == FORMAT and "manifest" in (WS / "views.sql").read_text()
     assert read() == before and rows() == tables
     assert pd.read_parquet(WS / "tables/predictions")["unusual_column"].isna().all()
+    assert_readable(WS / "tables")
     with opened(WS) as store:
         assert store.ledger.last() == last  # and nothing more is due
 

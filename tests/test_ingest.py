@@ -1,19 +1,25 @@
 """What is stored from a file, what is quarantined, and what is refused."""
 
 import json
+import re
+import shlex
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from skerry import Refusal
 from skerry.sources.describing import describe
 from skerry.storage.creation import prepared
 from skerry.storage.layout import Layout
+from skerry.storage.schema import spelled_times
 from skerry.storage.store import opened
 from skerry.tasks.ingest import ingest
 from skerry.tasks.split import split
@@ -160,12 +166,15 @@ def test_an_export_whose_labels_have_changed_is_still_the_same_rows():
         store(shop(500, 20), "replace")
 
 
-def test_earlier_values_come_back_in_a_new_file_but_not_in_the_same_one():
+def test_the_latest_content_wins_whatever_its_name():
     rows = shop(0, 100)
     store(rows, target=TARGETS, id="order")
     assert store(rows.assign(price=7.5)).changed == 100
-    assert store(rows).same_as
-    assert store(rows, name="later.csv").changed == 100
+    assert store(rows).changed == 100
+    assert store(rows, name="later.csv").same_as == "file.csv"
+    right = rows[["order", "sales"]].assign(sales=5)
+    assert not any(store(sent, name="labels.csv").same_as for sent in (right, right.assign(sales=500), right))
+    assert (labels()[:, 0] == 5).all() and store(right, name="labels.csv").same_as
 
 
 def test_quarantined_rows_can_be_tried_again():
@@ -238,3 +247,111 @@ def test_a_column_that_has_emptied_fails_a_check_wherever_it_stands():
     checks = store(wide(100).assign(x59=None, gappy=None, price=None)).checks
     failed = [(check.column_name, check.unexpected) for check in checks if not check.success]
     assert sorted(failed) == [("gappy", 100), ("price", 100), ("x59", 100)]
+
+
+def hourly(site, start=0, seed=0):
+    rng = np.random.default_rng([seed, len(site), ord(site[0])])
+    at = pd.date_range("2026-01-01", periods=start + 48, freq="h")[start:]
+    return pd.DataFrame({"at": at, "site": site, "x": rng.normal(size=48), "y": rng.normal(size=48)})
+
+
+def test_each_segment_has_its_own_records_and_labels_need_it_only_where_it_tells_them_apart():
+    store(hourly("north"), name="north.csv", target="y", time="at", segment="site")
+    assert store("at,y\n2026-01-01 01:00,7\n").unmatched == 0
+    assert store(hourly("south"), name="south.csv").changed == 0
+    assert store("at,site,y\n2026-01-01 02:00,south,8\n").unmatched == 0
+    assert len(query(WS, "FROM records")) == len(labels()) == 96 and {7, 8} <= set(labels()[:, 0])
+    with pytest.raises(Refusal, match="Add the column 'site'"):
+        store("at,y\n2026-01-01 01:00,9\n")
+
+
+@pytest.mark.parametrize(
+    ("columns", "start"), [(["at", "x", "y"], 0), (["at", "x", "y"], 20), (["at", "y"], 0), (["at", "site", "x"], 20)]
+)
+def test_a_second_series_does_not_replace_the_first_by_having_its_times(columns, start):
+    store(hourly("north")[list(dict.fromkeys([*columns, "y"]))], name="north.csv", target="y", time="at")
+    with pytest.raises(Refusal, match=r"records of north\.csv .* --replace"):
+        store(hourly("south", start)[columns], name="south.csv")
+    assert set(query(WS, "FROM records")["file"]) == {"north.csv"}
+    assert store(hourly("south", start)[columns], "replace", name="south.csv").stored == 48
+
+
+def test_a_rolling_forecast_replaces_its_own_records():
+    store(hourly("north"), name="monday.csv", target="y", time="at")
+    assert store(hourly("north", 24, seed=1).drop(columns="y"), name="tuesday.csv").changed == 24
+
+
+@pytest.mark.parametrize("ids", [{"id": "order"}, {"ignore": "order"}])
+def test_a_file_that_brings_only_unknown_columns_is_refused(ids):
+    store(shop(0, 100), target=TARGETS, **ids)
+    new = shop(100, 50)
+    noted = new.drop(columns=TARGETS).assign(note="x")
+    assert store(noted).stored == 50 and store(noted).same_as
+    for rows in (new, new[:30]) if "id" in ids else (new,):
+        with pytest.raises(Refusal, match=r"nothing new.* 'sold', 'back'"):
+            store(rows.rename(columns={"sales": "sold", "returns": "back"}))
+
+
+@pytest.mark.parametrize(
+    ("first", "later"),
+    [
+        (["0", "7"], ["0.000000000", "7.000000000"]),
+        (["0.000000000", "7.000000000"], ["0", "7"]),
+        (["2026-01-31", "2026-02-01"], ["31/01/2026", "01/02/2026"]),
+        (["31/01/2026", "01/02/2026"], ["2026-01-31 00:00:00", "2026-02-01T00:00"]),
+        (["1/31/2026", "2/1/2026"], ["Jan 31, 2026", "Feb 1, 2026"]),
+        (["2026-01-31 10:00:00", "2026-02-01 00:00:00"], ["31.01.2026 10:00", "01.02.2026"]),
+    ],
+)
+def test_an_id_in_another_spelling_is_the_same_record(first, later):
+    store(pd.DataFrame({"id": first, "x": [1, 2], "y": None}), target="y", id="id")
+    assert store(pd.DataFrame({"id": later, "y": [3, 4]})).unmatched == 0
+    assert store(pd.DataFrame({"id": later, "x": [5, 6]})).changed == 2
+    assert query(WS, "SELECT record_id, id FROM records ORDER BY line").T.values.tolist() == [first, first]
+
+
+def test_stored_decimals_are_ids_and_a_date_id_keeps_an_hour_that_comes_later():
+    store("id,x,y\n0,1,\n10,2,\n", target="y", id="id")
+    ids = pa.array([Decimal(0), Decimal(10)], pa.decimal128(38, 9))
+    pq.write_table(pa.table({"id": ids, "y": [1, 2]}), "labels.parquet")
+    with opened(WS) as made:
+        assert store_file(made, validate(made, ingest(made, Path("labels.parquet"))), NOW).unmatched == 0
+    times = pa.chunked_array([[NOW, NOW.replace(hour=6)]])
+    assert spelled_times(times, "%d/%m/%Y").to_pylist() == ["01/01/2026", "2026-01-01T06:00:00"]
+
+
+@pytest.mark.parametrize(
+    ("stored", "given", "is_alike"),
+    [
+        ("{:06}", "{}", True),
+        ("ORD-{}", "ord_{:03}", True),
+        ("ORD-{}", "{}", True),
+        ("202601{}", "2026-01-{}", True),
+        ("A-{}", "B-{}", False),
+        ("{}", "1{}", False),
+    ],
+)
+def test_labels_whose_ids_only_resemble_stored_ones_are_refused(stored, given, is_alike):
+    store(pd.DataFrame({"id": map(stored.format, range(10, 30)), "x": range(20), "y": None}), target="y", id="id")
+    sent = pd.DataFrame({"id": map(given.format, range(10, 30)), "y": 1})
+    if is_alike:
+        with pytest.raises(Refusal, match=f"{given.format(10)!r} for {stored.format(10)!r}"):
+            store(sent)
+    else:
+        assert store(sent).unmatched == 20
+
+
+@pytest.mark.parametrize(("column", "values"), [("x", 40), ("x", 5), ("y", 40)])
+@pytest.mark.parametrize("word", [":", "mq", "no data"])
+def test_a_word_among_numbers_is_refused_with_the_flag_that_reads_it(column, values, word):
+    rows = pd.DataFrame({"x": 0.5, "y": 1.5}, range(60)).assign(
+        **{column: [word] * 20 + [i % values for i in range(40)]}
+    )
+    with pytest.raises(Refusal) as refused:
+        store(rows, target="y", missing=["-9"])
+    flags = shlex.split(re.search(r"pass (.*) \(missing", str(refused.value))[1])
+    assert flags == ["--missing=-9", f"--missing={word}"]
+    assert store(rows, target="y", missing=["-9", word]).stored == 60
+    with pytest.raises(Refusal, match="--missing=void"):
+        store(rows.replace(word, "void"))
+    assert store(rows.replace(word, "void"), missing=["-9", word, "void"]).same_as

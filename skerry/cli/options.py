@@ -26,7 +26,9 @@ WorkspaceOption = Annotated[
 Append = Annotated[
     bool, typer.Option("--append", help="Rows with no ids that repeat stored ones are new observations.")
 ]
-Replace = Annotated[bool, typer.Option("--replace", help="The file is a newer export of stored rows with no ids.")]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="The file is a newer export of stored rows that have no --id.")
+]
 
 # Each is a setting of the same name.
 TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
@@ -42,6 +44,7 @@ TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "date_format": (str, "FORMAT", "A strptime format that settles ambiguous dates."),
     "decimal": (str, "MARK", "The decimal mark, where numbers are ambiguous."),
     "table": (str, "NAME", "The sheet of a workbook, or table of a DuckDB file."),
+    "header_row": (int, "LINE", "The line that holds the columns' names, where it is not found."),
     "preset": (str, "fast|default|best", "How long to train."),
     "seed": (int, "N", "The random seed."),
 }

@@ -35,7 +35,7 @@ def sql(
     format: Annotated[Format, typer.Option(help="table shows the first rows; csv and json give all.")] = Format.table,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
-    """Run SQL over the published tables."""
+    """Run SQL over the published tables. COPY writes files, as in DuckDB."""
     with open_workspace(workspace).relation(query) as result:
         if result is None:
             return

@@ -26,7 +26,7 @@ def columns(schema: "Schema") -> None:
     for label, found in roles.items():
         if found:
             say(f"  {label:<11}{some([column.name for column in found])}")
-    say(f"  A record is known by {KEYS[schema.keyed_by]}.")
+    say(f"  A record is known by {KEYS[schema.keyed_by]}{' and its segment' * schema.segment_in_id}.")
 
 
 def of(done: "Done", workspace: "Workspace") -> None:

@@ -15,6 +15,8 @@ from skerry.tasks.store import Stored
 class Done:
     ingested: list[Stored] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)  # inbox files, with their reasons
+    left: list[str] = field(default_factory=list)  # and those that are still being written
+    lost: list[str] = field(default_factory=list)  # published files that are damaged or deleted
     watch: Watch | None = None
     not_retrained: str | None = None  # why a retraining that was due was refused
     trained: Registered | None = None
@@ -28,4 +30,8 @@ class Done:
     def alarms(self) -> list[str]:
         """What in it needs a person."""
         found = [self.verdict.verdict] if self.verdict and self.verdict.verdict in ALARMING else []
-        return [*found, *["a file was set aside"] * bool(self.refused)]
+        return [
+            *found,
+            *["a file was set aside"] * bool(self.refused),
+            *["a published file is damaged"] * bool(self.lost),
+        ]

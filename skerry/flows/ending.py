@@ -36,6 +36,7 @@ def reported(store: Store, done: Done, kind: Kind, now: datetime, replay: Standi
 
 
 def summed_up(store: Store, done: Done) -> Done:
+    done.lost = store.lost()
     done.summary = printable("\n".join(summary(done, store)))
     logger = get_run_logger()
     (logger.warning if done.alarms else logger.info)("%s", done.summary)

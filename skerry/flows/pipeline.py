@@ -9,7 +9,7 @@ import prefect
 from prefect.events import emit_event
 from prefect.settings import get_current_settings
 
-from skerry.errors import Refusal
+from skerry.errors import Refusal, WorkspaceFault
 from skerry.flows import chains, ending, logs, notify, tasks
 from skerry.flows.done import Done
 from skerry.flows.served import DRIFT_EVENT, resource_id, served_at
@@ -18,6 +18,7 @@ from skerry.tasks import inbox, progress
 from skerry.tasks.monitor import Watch
 from skerry.tasks.replay import History
 from skerry.tasks.store import Mode
+from skerry.tasks.validate import check_rules
 
 log = logging.getLogger(__name__)
 if logging.getLogger("skerry").level == logging.NOTSET:
@@ -148,16 +149,26 @@ def backtest(workspace: Path, file: Path, warmup: timedelta, label_delay: timede
 
 
 def _empty_inbox(store: Store, now: datetime) -> Done:
-    """Store each file, or set it aside with its reason."""
-    done = Done()
-    for path in store.layout.waiting():
+    """Store each file, or set it aside with its reason. A fault of the workspace or the disk fails the night."""
+    ready, busy = inbox.arrivals(store.layout)
+    done = Done(left=[path.name for path in busy])
+    if ready:
+        check_rules(store)
+    for arrival in ready:
+        path, reason = arrival.path, None
         try:
-            done.ingested.append(tasks.store(store, chains.checked(store, path), now))
-            inbox.put_away(store.layout, path, now)
+            valid = tasks.validate(store, tasks.ingest(store, path, unattended=True))
+            if not arrival.has_changed():
+                done.ingested.append(tasks.store(store, valid, now))
+        except WorkspaceFault:
+            raise
         except Refusal as refusal:
-            place = inbox.put_away(store.layout, path, now, str(refusal))
-            done.refused[place.name] = str(refusal)
-            log.warning("Set aside %s: %s", path.name, refusal)
+            reason = str(refusal)
+        if not (place := inbox.put_away(store.layout, arrival, now, reason)):
+            done.left.append(path.name)
+        elif reason:
+            done.refused[place.name] = reason
+            log.warning("Set aside %s: %s", path.name, reason)
     return done
 
 

@@ -23,6 +23,14 @@ def summary(done: "Done", store: "Store") -> Iterator[str]:
         yield from _ingested(ingested)
     for name, reason in done.refused.items():
         yield f"{name}: set aside in {store.layout.inbox / 'refused'}. {reason}"
+    for name in done.left:
+        yield f"{name}: still being written, and left in the inbox for the next night."
+    if done.lost:
+        yield (
+            f"Damaged or deleted in {store.layout.tables}: {some(done.lost)}. Those rows are missing from the tables, "
+            "and labels of sets among them are not judged. Copy each file back from a backup, over the empty one in "
+            f"its place; or delete {store.layout.damaged} to do without."
+        )
     if done.watch:
         yield from _watch(done.watch, handed_over=not (done.trained or done.not_retrained))
     if done.trained:
@@ -53,6 +61,7 @@ def _scored(scored: "Scored") -> Iterator[str]:
 def _ingested(file: "Stored") -> Iterator[str]:
     if file.same_as:
         yield f"{file.file}: the same {file.rows_read:,} rows as {file.same_as}, which is stored already."
+        yield from (f"  Note: {note}" for note in file.hints)
         return
     yield (
         f"{file.file}: {file.rows_read:,} rows read = {file.stored:,} stored + {file.quarantined:,} quarantined "

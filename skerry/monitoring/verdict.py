@@ -40,6 +40,7 @@ class Circumstances:
     quarantined: int = 0  # rows, in the last day's files
     unmatched: int = 0  # labelled rows, likewise
     refused: int = 0  # files
+    lost: int = 0  # published files
 
 
 Said = tuple[Word | None, str, str]
@@ -168,6 +169,8 @@ def _alarms(known: Circumstances) -> Iterator[Said]:
 def _files(known: Circumstances) -> Iterator[Said]:
     if known.refused:
         yield None, "", f"Mend {_count(known.refused, 'file')} in inbox/refused."
+    if known.lost:
+        yield None, "", f"Restore {_count(known.lost, 'published file')} named in the folder `damaged`, or delete that."
     if known.quarantined:
         yield None, "", f"Look at {_count(known.quarantined, 'row')} in the table `quarantine`, which got no answer."
     if known.unmatched:

@@ -1,28 +1,39 @@
 """Decides from a first file what each column is."""
 
+import warnings
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
 
 from skerry.choices import MAX_TARGETS
 from skerry.density.columns import why_unread
 from skerry.errors import Refusal, did_you_mean
 from skerry.settings import Settings
-from skerry.sources.readers import ReadOptions, Source, open_table
+from skerry.sources import markers
+from skerry.sources.confined import confined
+from skerry.sources.readers import ReadOptions, Source, format_of, open_table
 from skerry.storage.hashing import row_hashes
-from skerry.storage.schema import Column, Schema, declared_bounds
+from skerry.storage.schema import Column, Schema, declared_bounds, spelled_times
 
 SAMPLE_ROWS = 50_000  # enough for thousands of codes to recur, and quick to search
 
 
 def read_options(settings: Settings, expected: tuple[str, ...]) -> ReadOptions:
-    return ReadOptions(settings.missing, settings.date_format, settings.decimal, settings.table, expected)
+    return ReadOptions(
+        settings.missing, settings.date_format, settings.decimal, settings.table, expected, settings.header_row
+    )
 
 
 def describe(path: Path, settings: Settings) -> Schema:
     """Match the settings' names to a file's columns, and infer the others' kinds."""
+    return confined(_describe, path, settings) if format_of(path) == "workbook" else _describe(path, settings)
+
+
+def _describe(path: Path, settings: Settings) -> Schema:
     if not settings.target:
         raise Refusal("No target is set. Name the column to predict with --target COL.")
     named = (*settings.target, *settings.id, *settings.time)
@@ -55,16 +66,18 @@ def describe(path: Path, settings: Settings) -> Schema:
             targets=tuple(kinds[name] for name in target),
             features=(*(column for column in inferred if column.name not in unused), *([when] if when else [])),
             # A date within an id is read as a date, so that the id survives another spelling.
-            ids=tuple(kinds[n] if n in several and kinds[n].kind == "time" else _as_typed(n) for n in ids),
+            ids=tuple(kinds[n] if kinds[n].kind == "time" else _as_typed(n) for n in several)
+            or tuple(_only_id(source, name) for name in ids),
             time=when,
             entity=_as_typed(entity[0]) if entity else None,
             segment=_as_typed(segment[0]) if segment else None,
             keyed_by="id" if ids else "time" if when else "row",
+            segment_in_id=bool(not ids and when and segment and segment[0] not in (*time, *entity)),
         )
+        _check_text(source, schema, settings)
         _check(schema, settings, path)
-        _check_text(source, schema)
         if schema.keyed_by == "time" and not _unique(source, schema):
-            return schema.model_copy(update={"keyed_by": "row"})
+            return schema.model_copy(update={"keyed_by": "row", "segment_in_id": False})
         return schema
 
 
@@ -72,14 +85,35 @@ def _as_typed(name: str) -> Column:
     return Column(name=name, kind="text", verbatim=True)
 
 
+def _only_id(source: Source, name: str) -> Column:
+    """A time, if the ids can be spelled back exactly as they were typed. Later files may then spell them otherwise."""
+    with suppress(Refusal):
+        (column,) = source.infer([name])
+        for first in islice(source.chunks({"time": column, "text": _as_typed(name)}), column.kind == "time"):
+            rows = first.table.drop_null()
+            if len(rows) and name not in first.rejects["column_name"].to_pylist():
+                with warnings.catch_warnings(action="ignore"):  # of an order that the cells have proved
+                    guess = guess_datetime_format(rows["text"][0].as_py(), dayfirst=column.date_format == "dmy") or "T"
+                for written in (guess, guess.replace("%d", "%-d"), "T", " "):
+                    if spelled_times(rows["time"], written).equals(rows["text"]):
+                        return column.model_copy(update={"written": written})
+    return _as_typed(name)
+
+
+def matching(source: Source, name: str, *, is_pattern: bool) -> list[str]:
+    if exact := source.find(name):
+        return [exact]
+    return [other for other in source.names if is_pattern and fnmatchcase(other.casefold(), name.casefold())]
+
+
 def _matching(source: Source, path: Path, option: str, names: tuple[str, ...]) -> list[str]:
     found: list[str] = []
     for name in names:
-        exact = source.find(name)
-        pattern = name.casefold() if option in ("target", "ignore") else ""
-        matches = [exact] if exact else [n for n in source.names if fnmatchcase(n.casefold(), pattern)]
-        if not matches:
-            raise Refusal(f"{path.name} has no column {name!r} for --{option}. {did_you_mean(name, source.names)}")
+        if not (matches := matching(source, name, is_pattern=option in ("target", "ignore"))):
+            raise Refusal(
+                f"{path.name} has no column {name!r} for --{option}. {did_you_mean(name, source.names)} "
+                "If the names are on another line, give that with --header-row."
+            )
         found += matches
     return list(dict.fromkeys(found))
 
@@ -96,28 +130,42 @@ def _check(schema: Schema, settings: Settings, path: Path) -> None:
     declared_bounds(schema, settings)
 
 
-def _check_text(source: Source, schema: Schema) -> None:
+def _check_text(source: Source, schema: Schema, settings: Settings) -> None:
     """Numbers or times that were taken for text would be of no use to the model."""
     named = (*schema.ids, *schema.context_columns.values())  # the user has said that these are labels
     labels = {column.name for column in named}
-    texts = {c.name: c for c in schema.features if c.kind == "text" and c.name not in labels}
+    texts = {c.name: c for c in (*schema.targets, *schema.features) if c.kind == "text" and c.name not in labels}
     if not texts:
         return
     for first in islice(source.chunks(texts), 1):
         for name in texts:
-            if fault := why_unread(first.table[name].slice(0, SAMPLE_ROWS).to_pandas()):
+            cells, is_target = first.table[name].slice(0, SAMPLE_ROWS).to_pandas(), name in schema.target_names
+            words, fault = markers.words_among_numbers(cells), why_unread(cells)
+            if words and (fault or is_target or len(words) == 1):
+                raise Refusal(
+                    f"Column {name!r} of {source.path.name} looks like numbers, but has {words[0]!r}. "
+                    f"{markers.remedy(words, settings)} Otherwise respell the column, or --ignore it."
+                )
+            if fault and not is_target:
                 raise Refusal(
                     f"Column {name!r} of {source.path.name} {fault}. If that means an empty cell, pass it to "
                     "--missing. Otherwise respell the column, describe it with --date-format, or --ignore it."
                 )
 
 
+def _known(keys: pa.Table) -> pa.Table:
+    """The rows that have an id. A blank segment is a segment like any other."""
+    if "segment" in keys.column_names:
+        keys = keys.set_column(keys.column_names.index("segment"), "segment", keys["segment"].fill_null(""))
+    return keys.drop_null()
+
+
 def _unique(source: Source, schema: Schema) -> bool:
-    """Whether time and entity tell rows apart. Exact repeats are no clash, as they are stored once."""
+    """Whether time, entity and segment tell rows apart. Exact repeats are no clash, as they are stored once."""
     chunks = [chunk.table for chunk in source.chunks(schema.key_columns)]
     if not chunks:
         return True
-    keys = pa.concat_tables(chunks).drop_null()
+    keys = _known(pa.concat_tables(chunks))
     names = keys.column_names
 
     def distinct(table: pa.Table, columns: list[str]) -> int:
@@ -129,7 +177,7 @@ def _unique(source: Source, schema: Schema) -> bool:
         return True
     versions = []
     for chunk in source.chunks(schema.context_columns | schema.feature_columns | schema.target_columns):
-        rows = chunk.table.select(names).append_column("content", [row_hashes(chunk.table.columns)]).drop_null()
+        rows = _known(chunk.table.select(names).append_column("content", [row_hashes(chunk.table.columns)]))
         if distinct(rows, rows.column_names) - distinct(rows, names) > allowed:
             return False  # without reading the rest
         versions.append(rows)

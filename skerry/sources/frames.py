@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 
 from skerry.errors import Refusal
 from skerry.frames import name_of
+from skerry.sources.names import usable_name
 from skerry.sources.readers.cells import MIXED, as_typed
 from skerry.sources.readers.durations import DAY
 
@@ -38,7 +39,12 @@ def _as_file(table: Any, folder: Path) -> Path:
     if isinstance(table, str | os.PathLike):
         if not Path(table).exists():
             raise Refusal(f"There is no file {table}. Check the name, and that you are in the right folder.")
-        return Path(table).absolute()
+        path = Path(table).absolute()
+        if str(path).encode(errors="replace").decode() == str(path):
+            return path
+        link = Path(tempfile.mkdtemp(dir=folder)) / usable_name(path)  # Arrow and DuckDB open only paths in UTF-8
+        link.symlink_to(path)
+        return link
     # A name of its own, as a file with a known name and content is taken for one that was sent twice.
     path = folder / f"frame-{uuid4().hex[:8]}"
     pq.write_table(_as_arrow(table), path)

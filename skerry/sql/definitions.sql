@@ -68,3 +68,25 @@ FROM (
     FROM outcomes SEMI JOIN (SELECT record_id FROM outcomes WHERE seq = step) USING (record_id) GROUP BY ALL
 )
 GROUP BY record_id, level HAVING new_labels > 0;
+
+-- name: without_zeros
+-- An id whose whole numbers have no zeros after a point. 1.000 may be a thousand, and stays.
+CREATE OR REPLACE MACRO without_zeros(id) AS array_to_string([
+    if(regexp_full_match(part, '-?[1-9]\d{0,2}\.000'), part, regexp_replace(part, '^(-?\d+)\.0+$', '\1'))
+    FOR part IN string_split(id, '|')
+], '|');
+
+-- name: likenesses
+-- Keys that an id shares with its other spellings: without case, marks and leading zeros; as bare digits; as a date in
+-- any order; and as a number, with or without a prefix. Two different prefixes are not alike.
+CREATE OR REPLACE MACRO id_words(id) AS [
+    ltrim(word, '0') FOR word IN regexp_extract_all(lower(regexp_replace(id, '[.,]0+$', '')), '\pL+|\d+')
+];
+CREATE OR REPLACE MACRO likenesses(id, is_stored) AS [
+    'words ' || array_to_string(id_words(id), ' '),
+    if(contains(id, '|'), NULL, 'joined ' || regexp_replace(lower(id), '[^\pL\d]', '', 'g')),
+    if(regexp_matches(id, '^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4})([T ][\d:]+Z?)?$'),
+       'date ' || array_to_string(list_sort([w FOR w IN id_words(id) IF w NOT IN ('', 't', 'z')]), ' '), NULL),
+    if(regexp_full_match(id, '[^\d|]*\d+'),
+       (regexp_full_match(id, '\d+') = is_stored) || ltrim(regexp_extract(id, '\d+'), '0'), NULL)
+];

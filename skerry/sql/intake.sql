@@ -2,15 +2,12 @@
 -- A temporary table that is made anywhere else lasts for its own query only.
 
 -- name: same_file
--- An earlier file with these values makes this one idle, unless this one now brings rows or labels that were left
--- out, or it is another file that undoes later changes.
+-- An earlier file with these values, unless this one now brings rows or labels that were left out. Rows with no ids
+-- must be stored still; those with ids are asked in `changes_nothing`.
 SELECT seq, file FROM files
 WHERE digest = $digest AND quarantined <= $quarantined
   AND (labels > 0 OR $to_score OR NOT EXISTS (FROM kept WHERE labelled))
-  AND (file = $file OR NOT (
-      EXISTS (FROM records WHERE records.seq = files.seq AND replaced IS NOT NULL)
-      OR EXISTS (FROM labels SEMI JOIN staged USING (record_id) WHERE labels.seq > files.seq)
-  ))
+  AND ($has_ids OR NOT EXISTS (FROM records WHERE records.seq = files.seq AND replaced IS NOT NULL))
 ORDER BY seq DESC LIMIT 1;
 
 -- name: any_file
@@ -21,13 +18,70 @@ SELECT count(*) > 0 FROM files WHERE digest = $digest;
 
 -- name: open
 -- `known` gives rows with no id the ids of stored ones, and `withdrawn` lists stored ones that go. `replace` fills both.
+-- It also has the stored spelling of ids that come in another.
 SET VARIABLE prefix = $prefix;
-CREATE TEMP TABLE known (line BIGINT, record_id VARCHAR);
-CREATE TEMP TABLE withdrawn (record_id VARCHAR);
-CREATE TEMP VIEW incoming AS
+CREATE OR REPLACE TEMP TABLE known (line BIGINT, record_id VARCHAR);
+CREATE OR REPLACE TEMP TABLE withdrawn (record_id VARCHAR);
+CREATE OR REPLACE TEMP VIEW incoming AS
 SELECT coalesce(known.record_id, kept.record_id, getvariable('prefix') || ordinal) AS record_id,
        kept.* EXCLUDE (record_id, ordinal)
 FROM kept LEFT JOIN known USING (line);
+CREATE OR REPLACE TEMP VIEW arriving_labels AS  -- UNPIVOT leaves out empty cells, so a blank never erases a label
+SELECT record_id, name[2:]::SMALLINT AS target, value
+FROM (UNPIVOT (SELECT COLUMNS('^(record_id|y\d+)$') FROM incoming WHERE labelled) ON COLUMNS('^y\d+$'));
+
+-- name: match_numbers
+-- 7, 7.0 and 7.000000000 are one id, which keeps the spelling that came first. Labels may have come before records.
+CREATE OR REPLACE TEMP TABLE strangers AS SELECT line, record_id FROM kept ANTI JOIN records USING (record_id);
+INSERT INTO known
+WITH stored AS (
+    SELECT record_id FROM (SELECT record_id FROM records UNION ALL SELECT record_id FROM current_labels)
+    WHERE EXISTS (FROM strangers) AND (contains(record_id, '.0') OR record_id IN (
+        SELECT without_zeros(record_id) FROM strangers WHERE contains(record_id, '.0')
+    ))
+)
+SELECT min(line), record_id FROM (
+    SELECT line, min(stored.record_id) AS record_id
+    FROM strangers JOIN stored ON without_zeros(strangers.record_id) = without_zeros(stored.record_id) GROUP BY line
+) ANTI JOIN kept USING (record_id) GROUP BY record_id;
+
+-- name: match_without_segment
+-- Labels that give no segment, and how many of them could be of several records.
+CREATE OR REPLACE TEMP TABLE candidates AS
+SELECT kept.line, min(records.record_id) AS record_id, count(*) AS n
+FROM kept JOIN records ON kept.time = records.time AND kept.entity IS NOT DISTINCT FROM records.entity
+WHERE replaced IS NULL GROUP BY ALL;
+INSERT INTO known SELECT line, record_id FROM candidates;
+SELECT count(*) FROM candidates WHERE n > 1;
+
+-- name: changes_nothing
+SELECT NOT EXISTS (
+    FROM incoming ANTI JOIN (FROM records WHERE replaced IS NULL) USING (record_id, fingerprint) WHERE $has_records
+) AND NOT EXISTS (FROM arriving_labels ANTI JOIN current_labels USING (record_id, target, value));
+
+-- name: overlaps
+-- For each stored file whose records this one would replace: how many, and how many of those differ.
+WITH relabelled AS (
+    SELECT record_id FROM arriving_labels AS new JOIN current_labels AS old USING (record_id, target)
+    WHERE new.value <> old.value
+)
+SELECT seq, file, count(*) AS shared, greatest(files.stored, (SELECT count(*) FROM kept)) AS larger,
+       count(*) FILTER (old.fingerprint <> new.fingerprint) AS changed,
+       count(*) FILTER (record_id IN (FROM relabelled)) AS relabelled,
+       count(*) FILTER (lower(old.segment) <> lower(new.segment)) AS moved
+FROM records AS old JOIN incoming AS new USING (record_id) JOIN files USING (seq)
+WHERE replaced IS NULL GROUP BY seq, file, files.stored ORDER BY seq;
+
+-- name: has_another_constant
+-- Whether a feature has one value in all of 20 or more stored records, and another in all of these.
+WITH old AS (
+    SELECT if(min(COLUMNS('^f\d+$')) = max(COLUMNS('^f\d+$')) AND count(*) >= 20, min(COLUMNS('^f\d+$'))::VARCHAR, NULL) AS '\0'
+    FROM records WHERE replaced IS NULL
+), new AS (
+    SELECT if(min(COLUMNS('^f\d+$')) = max(COLUMNS('^f\d+$')), min(COLUMNS('^f\d+$'))::VARCHAR, NULL) AS '\0' FROM incoming
+)
+SELECT count(*) > 0 FROM (UNPIVOT old ON COLUMNS(*)) AS a JOIN (UNPIVOT new ON COLUMNS(*)) AS b USING (name)
+WHERE lower(a.value) <> lower(b.value);
 
 -- name: features_tell_apart
 -- Whether a row is known by its features, even when its labels have changed. A few rows prove nothing.
@@ -79,7 +133,7 @@ SELECT count(*) FILTER (changed) FROM earlier;
 -- All of each row but its labels and the parts of its id.
 INSERT INTO records BY NAME
 SELECT $seq AS seq, CASE WHEN labelled AND $anonymous THEN content END AS content,
-       COLUMNS(lambda name: NOT regexp_full_match(name, 'labelled|content|[iy]\d+'))
+       COLUMNS(lambda name: NOT regexp_full_match(name, 'labelled|content|[iy]\d+|typed_.*'))
 FROM incoming;
 
 -- name: published_records
@@ -88,10 +142,7 @@ SELECT COLUMNS('^(record_id|i\d+|time|entity|segment|line)$'), $file AS file, $s
 FROM (FROM incoming UNION ALL BY NAME FROM withdrawn);
 
 -- name: add_labels
--- UNPIVOT leaves out empty cells, so a blank never erases a label.
-CREATE TEMP TABLE new_labels AS
-SELECT record_id, name[2:]::SMALLINT AS target, value
-FROM (UNPIVOT (SELECT COLUMNS('^(record_id|y\d+)$') FROM incoming WHERE labelled) ON COLUMNS('^y\d+$'));
+CREATE TEMP TABLE new_labels AS FROM arriving_labels;
 INSERT INTO labels BY NAME
 SELECT record_id, target, new.value, coalesce(old.first_seq, $seq) AS first_seq, $seq AS seq
 FROM new_labels AS new LEFT JOIN current_labels AS old USING (record_id, target)
@@ -102,6 +153,19 @@ SELECT count(*) FROM new_labels;
 
 -- name: unmatched_labels
 SELECT count(*) FROM incoming ANTI JOIN records USING (record_id) WHERE labelled;
+
+-- name: respelled
+-- Labelled rows with no record whose ids resemble that of a record that the file does not name, and one example.
+WITH given AS (
+    SELECT record_id, unnest(likenesses(record_id, false)) AS likeness
+    FROM incoming ANTI JOIN records USING (record_id) WHERE labelled
+), stored AS (
+    SELECT record_id, unnest(likenesses(record_id, true)) AS likeness
+    FROM (FROM records WHERE replaced IS NULL ORDER BY seq DESC LIMIT $most) ANTI JOIN incoming USING (record_id)
+)
+SELECT count(DISTINCT given.record_id) AS rows, min(given.record_id) AS given,
+       arg_min(stored.record_id, given.record_id) AS stored
+FROM given JOIN stored USING (likeness) HAVING count(*) > 0;
 
 -- name: count
 SELECT count(*) FROM kept;

@@ -46,3 +46,6 @@ WHERE table_name = $table AND EXISTS (FROM unnest($steps::INTEGER[]) AS wanted(s
 
 -- name: files_of_table
 SELECT path FROM manifest WHERE table_name = $table;
+
+-- name: threads
+SELECT current_setting('threads');

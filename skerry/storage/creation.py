@@ -83,7 +83,8 @@ def _last_step(layout: Layout) -> int:
 def _check_same_table(layout: Layout, given: settings.Settings, changes: Mapping[str, object]) -> None:
     stored = read_settings(layout)
     for name in changes.keys() & {*settings.ROLES, "missing", "time_format"}:
-        if getattr(given, name) != getattr(stored, name):
+        only_adds = name == "missing" and set(given.missing) >= set(stored.missing)  # such rows were quarantined
+        if getattr(given, name) != getattr(stored, name) and not only_adds:
             raise Refusal(
                 f"{layout.root} holds rows that were read with {name} = {getattr(stored, name)!r}, "
                 f"not {changes[name]!r}. Start another workspace with --workspace, or delete this one."

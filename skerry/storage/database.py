@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,10 @@ import duckdb
 from skerry import sql
 from skerry.storage.layout import Layout
 
-MEMORY_LIMIT = "700MB"  # larger joins spill to disk, which keeps a command's memory flat
+MEMORY = 700  # MB. Larger joins spill to disk, which keeps a command's memory flat.
+A_THREAD = 80  # MB that each thread needs and cannot spill,
+A_COLUMN = 1  # and for each column, as it writes 122,880 rows at a time
+FEWEST_THREADS = 2  # for which the widest tables get more memory
 FILE_VERSION = "v1.4.0"  # fixed, so that a newer DuckDB writes no store that an older one cannot open
 
 
@@ -45,10 +49,9 @@ class Database:
     def connect(self) -> sql.Connection:
         self.layout.scratch.mkdir(parents=True, exist_ok=True)
         try:
-            return sql.connect(
+            db = sql.connect(
                 self.path,
                 storage_compatibility_version=FILE_VERSION,
-                memory_limit=MEMORY_LIMIT,
                 temp_directory=str(self.layout.scratch / "spill"),
             )
         except duckdb.IOException as error:
@@ -58,3 +61,12 @@ class Database:
                 f"Another program has {self.layout.store_file} open. Close it there: the store is private, "
                 f"and {self.layout.views_file} has the views to query"
             ) from error
+        (cores,) = sql.one(db, "store.threads")
+        threads = min(cores, max(MEMORY // self._a_thread, FEWEST_THREADS))
+        db.execute(f"SET threads = {threads}; SET memory_limit = '{max(MEMORY, threads * self._a_thread)}MB'")
+        return db
+
+    @cached_property
+    def _a_thread(self) -> int:
+        schema = self.layout.description()["schema"]
+        return A_THREAD + A_COLUMN * (len(schema["features"]) + len(schema["targets"]))

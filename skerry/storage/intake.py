@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from skerry import sql
+from skerry.errors import Refusal
 from skerry.storage import tables
 from skerry.storage.ledger import STREAMED_ROWS, Ledger, Step
 from skerry.storage.schema import Schema
 from skerry.storage.staging import Staged
+
+RECENT_RECORDS = 1_000_000  # are searched for ids in another spelling, which takes a few seconds
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,24 @@ class Echo(StoredFile):
 
 
 @dataclass(frozen=True)
+class Overlap(StoredFile):
+    """A stored file with records that have a new file's ids."""
+
+    shared: int
+    larger: int  # the rows of the larger of the two
+    changed: int  # shared records with other features,
+    relabelled: int  # with another label,
+    moved: int  # and in another segment
+
+
+@dataclass(frozen=True)
+class Respelled:
+    rows: int
+    given: str
+    stored: str
+
+
+@dataclass(frozen=True)
 class Intake:
     ledger: Ledger
     schema: Schema
@@ -36,8 +57,11 @@ class Intake:
             return None
         file = {"file": staged.name, "digest": staged.digest, "quarantined": quarantined}
         with self.ledger.database.connection() as db:
-            staged.attach(db)
-            found = sql.rows(db, "intake.same_file", to_score=to_score, **file)
+            self._attach(db, staged, prefix="")
+            has_ids = self.schema.keyed_by != "row"
+            found = sql.rows(db, "intake.same_file", to_score=to_score, has_ids=has_ids, **file)
+            if found and has_ids and not sql.one(db, "intake.changes_nothing", has_records=staged.has_records)[0]:
+                return None
         return StoredFile(**found[0]) if found else None
 
     def any_file(self) -> bool:
@@ -52,9 +76,21 @@ class Intake:
     def open(self, step: Step, staged: Staged) -> "Incoming":
         # The same content again must not take the ids that its first copy was given.
         prefix = f"{staged.id_prefix}.{step.seq}-" if self._is_known(staged) else f"{staged.id_prefix}-"
-        staged.attach(step.db)
-        sql.run(step.db, "intake.open", prefix=prefix)
+        self._attach(step.db, staged, prefix)
         return Incoming(step, staged, self.schema)
+
+    def _attach(self, db: sql.Connection, staged: Staged, prefix: str) -> None:
+        staged.attach(db)
+        sql.run(db, "intake.open", prefix=prefix)
+        if staged.lacks_segment:
+            if doubtful := sql.one(db, "intake.match_without_segment")[0]:
+                assert self.schema.segment
+                raise Refusal(
+                    f"{doubtful:,} rows of {staged.name} could each be of several records, which have that time in "
+                    f"different segments. Add the column {self.schema.segment.name!r}."
+                )
+        elif self.schema.keyed_by != "row" and not staged.keeps_ids:
+            sql.run(db, "intake.match_numbers")
 
     def _is_known(self, staged: Staged) -> bool:
         return bool(self.ledger.database.one("intake.digest_is_known", digest=staged.digest))
@@ -67,6 +103,15 @@ class Incoming:
     step: Step
     staged: Staged
     schema: Schema
+
+    def changes_nothing(self) -> bool:
+        return bool(self._one("intake.changes_nothing", has_records=self.staged.has_records))
+
+    def overlaps(self) -> list[Overlap]:
+        return [Overlap(**row) for row in sql.rows(self.step.db, "intake.overlaps")]
+
+    def has_another_constant(self) -> bool:
+        return bool(self._one("intake.has_another_constant"))
 
     def echoes(self) -> list[Echo]:
         by_features = self._one("intake.features_tell_apart")
@@ -89,6 +134,8 @@ class Incoming:
         names = self.schema.published_id_names()
         rows = sql.select(step.db, "intake.published_records", seq=step.seq, file=self.staged.name)
         parts = rows.to_arrow_reader(STREAMED_ROWS)
+        if len(names) == 1:  # as it is spelled in the store, though it may have been read as a time
+            parts = (part.drop_columns("i0").append_column("i0", part["record_id"]) for part in parts)
         renamed = (part.rename_columns([names.get(name, name) for name in part.schema.names]) for part in parts)
         step.append("records", renamed, self.schema.records_table())
         return changed
@@ -99,6 +146,10 @@ class Incoming:
     def unmatched(self) -> int:
         """How many labelled rows have no stored record."""
         return self._one("intake.unmatched_labels")
+
+    def respelled(self) -> Respelled | None:
+        """Those of them whose ids resemble stored ones."""
+        return next((Respelled(**row) for row in sql.rows(self.step.db, "intake.respelled", most=RECENT_RECORDS)), None)
 
     def close(self, *, quarantined: int, repeats: int, labels: int) -> int:
         """List the file, publish its quarantined rows, and count the stored ones."""

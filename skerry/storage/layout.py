@@ -20,10 +20,12 @@ class Layout:
         self.views_file = root / "views.sql"
         self.inbox = root / "inbox"
         self.tables = root / "tables"
+        self.damaged = root / "damaged"
         self.reports = root / "reports"
         self.prefect = root / "prefect"
         self.lock_file = root / "work" / "lock"
         self.pending = root / "work" / "pending"
+        self.put_away = root / "work" / "put_away.json"
         self.scratch = root / "work" / "scratch"
 
     def model_folder(self, version: int) -> Path:

@@ -6,19 +6,25 @@ import json
 import shutil
 from datetime import UTC, datetime
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from skerry import sql
 from skerry.errors import Refusal
 from skerry.storage import tables
+from skerry.storage.damage import is_damage
 from skerry.storage.database import Database
 from skerry.storage.layout import FORMAT, Layout
 from skerry.storage.ledger import STREAMED_ROWS, WHOLE_TABLES, Ledger, Step
 from skerry.storage.schema import Schema
 
-REWRITES = {"format_2_unusual_column": "predictions"}
-"""Migrations of published files: each names a table whose files are written again, with its present columns."""
+REWRITES = {
+    "format_2_unusual_column": "predictions",
+    "format_2_plain_intervals": "intervals",
+    "format_2_plain_predictions": "predictions",
+    "format_2_plain_outcomes": "outcomes",
+    "format_2_plain_backtest": "backtest",
+}
+"""Migrations of published files: each names a table whose files are written again, as they would be today."""
 NEW_TABLES = {"format_2_verdicts": "verdicts"}
 SQL_TYPES = {"number": "DOUBLE", "text": "VARCHAR", "boolean": "BOOLEAN", "time": "TIMESTAMPTZ"}
 
@@ -77,8 +83,8 @@ def _migrate(step: Step) -> None:
         if name not in applied:
             sql.run(step.db, f"migrations.{name}")
     if applied:
-        for name in REWRITES.keys() - applied:
-            _rewrite(step, REWRITES[name])
+        for table in {REWRITES[name] for name in REWRITES.keys() - applied}:
+            _rewrite(step, table)
         for name in NEW_TABLES.keys() - applied:
             step.append(NEW_TABLES[name], [])
     sql.run(step.db, "store.set_migrations", names=sorted(_wanted()))
@@ -93,7 +99,9 @@ def _rewrite(step: Step, table: str) -> None:
             with pq.ParquetFile(published) as old:
                 parts = old.iter_batches(STREAMED_ROWS)
                 tables.write(step.staging(published), schema, (tables.completed(part, schema) for part in parts))
-        except (FileNotFoundError, pa.ArrowInvalid):
+        except Exception as error:
+            if not is_damage(error):
+                raise
             step.staging(published).unlink(missing_ok=True)
 
 

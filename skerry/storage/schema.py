@@ -1,6 +1,7 @@
 """What each column of the user's table is."""
 
 import re
+from collections.abc import Mapping
 from typing import Literal
 
 import pandas as pd
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from skerry import sql
-from skerry.errors import Refusal, did_you_mean
+from skerry.errors import WorkspaceFault, did_you_mean
 from skerry.settings import Settings
 from skerry.storage.layout import Layout
 
@@ -33,6 +34,8 @@ class Column(BaseModel, frozen=True):
     """The file's columns, where several make one time."""
     zoned: bool | None = None
     """Whether the first file's times had a zone. None, where that is not known, accepts both."""
+    written: str | None = None
+    """How the first file spelled an id that is a time, for `spelled_times`."""
 
     @property
     def was_empty(self) -> bool:
@@ -54,6 +57,7 @@ class Schema(BaseModel, frozen=True):
     entity: Column | None = None
     segment: Column | None = None
     keyed_by: Literal["id", "time", "row"] = "row"
+    segment_in_id: bool = False
 
     @property
     def target_names(self) -> tuple[str, ...]:
@@ -80,7 +84,11 @@ class Schema(BaseModel, frozen=True):
     def key_columns(self) -> dict[str, Column]:
         """The columns that a record's id is made of."""
         if self.keyed_by == "time":
-            return {alias: column for alias, column in self.context_columns.items() if alias != "segment"}
+            return {
+                alias: column
+                for alias, column in self.context_columns.items()
+                if alias != "segment" or self.segment_in_id
+            }
         return self.id_columns
 
     def feature_frame(self, stored: pa.Table) -> pd.DataFrame:
@@ -97,7 +105,10 @@ class Schema(BaseModel, frozen=True):
     def records_table(self) -> pa.Schema:
         """The columns of the published table `records`."""
         names = self.published_id_names()
-        ids = [(names[alias], TYPES[column.kind]) for alias, column in self.id_columns.items()]
+        ids = [
+            (names[alias], TYPES[column.kind if len(names) > 1 else "text"])
+            for alias, column in self.id_columns.items()
+        ]
         texts = [(name, pa.string()) for name in ("entity", "segment", "file")]
         head = [("record_id", pa.string()), *ids, ("time", TYPES["time"])]
         return pa.schema([*head, *texts, ("line", pa.int64()), ("seq", pa.int32())])
@@ -125,21 +136,35 @@ def read_schema(layout: Layout) -> Schema:
 
 def declared_bounds(schema: Schema, settings: Settings) -> dict[str, tuple[float, float]]:
     for name in (settings.bounds or {}).keys() - set(schema.target_names):
-        raise Refusal(
+        raise WorkspaceFault(
             f"skerry.toml has bounds for {name!r}, which is no target. {did_you_mean(name, schema.target_names)}"
         )
     return settings.bounds or {}
 
 
-def record_ids(table: pa.Table, schema: Schema) -> pa.ChunkedArray:
+def record_ids(table: Mapping[str, pa.ChunkedArray], schema: Schema) -> pa.ChunkedArray:
     """One id column's text as typed; several joined by '|', with times in ISO form."""
     parts = []
     for alias, column in schema.key_columns.items():
-        part = table[alias]
+        part = table[alias].fill_null("") if alias == "segment" else table[alias]
         if column.kind == "time":
-            part = pc.strftime(part, "%Y-%m-%dT%H:%M:%S")
-            part = pc.replace_substring_regex(part, r"(T00:00:00)?\.0+$", "")
+            part = spelled_times(part, column.written)
         elif len(schema.key_columns) > 1:
             part = pc.replace_substring(pc.replace_substring(part, "\\", "\\\\"), "|", "\\|")
         parts.append(part)
     return pc.binary_join_element_wise(*parts, "|") if len(parts) > 1 else parts[0]
+
+
+def spelled_times(times: pa.ChunkedArray, written: str | None) -> pa.ChunkedArray:
+    """In a strftime format, with %-d for no leading zeros; or as ISO, with "T" or " " before any time of day."""
+    between = written if written == " " else "T"
+    iso = pc.replace_substring_regex(pc.strftime(times, f"%Y-%m-%d{between}%H:%M:%S"), r"([T ]00:00:00)?\.0+$", "")
+    if written in (None, "T", " "):
+        return iso
+    assert written
+    padded = written.replace("%-", "%")
+    text = pc.strftime(times.cast(pa.timestamp("s"), safe=False), padded)
+    is_whole = pc.equal(pc.strptime(text, padded, "us", error_is_null=True), times.cast(pa.timestamp("us")))
+    if padded != written:
+        text = pc.replace_substring_regex(text, r"(^|[-/. ])0(\d)", r"\1\2")
+    return pc.if_else(is_whole.fill_null(False), text, iso)  # a format that drops the hour must not join two records

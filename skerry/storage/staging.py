@@ -21,6 +21,7 @@ from skerry.storage.layout import Layout
 from skerry.storage.schema import TYPES, Schema, record_ids
 from skerry.storage.tables import REJECTS
 
+AS_TYPED = "typed_"  # before a column's alias: its cells as they were written, for rules on their text
 PREFIX_DIGITS = 10  # of the digest, in the ids of rows that have none: two files in a million million share them
 
 
@@ -33,17 +34,22 @@ class Staged:
     has_records: bool  # or else labels only
     hints: list[str] = field(default_factory=list)
     keeps_ids: bool = False  # its rows bring the ids that a table with none would otherwise be given
+    labelled: frozenset[str] = frozenset()  # the aliases of the targets that it has labels of
+    lacks_segment: bool = False  # its labels name their records by time alone
+    unknown: list[str] = field(default_factory=list)  # its columns that have no role, and are not ignored either
+    signature: str = ""  # differs with those columns too
 
     @property
     def id_prefix(self) -> str:
         return self.digest[:PREFIX_DIGITS]
 
-    def frames(self, aliases: Sequence[str]) -> Iterator[pd.DataFrame]:
-        """Chunks of these columns, indexed by line."""
+    def frames(self, aliases: Sequence[str], as_typed: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
+        """Chunks of these columns, indexed by line. Some may be wanted `as_typed`."""
+        names = [AS_TYPED + alias if alias in as_typed else alias for alias in aliases]
         with pq.ParquetFile(self.folder / "rows.parquet") as file:
             for chunk in range(file.num_row_groups):
-                if len(table := file.read_row_group(chunk, ["line", *aliases])):
-                    yield table.to_pandas().set_index("line").rename_axis(None)
+                if len(table := file.read_row_group(chunk, ["line", *names])):
+                    yield table.rename_columns(["line", *aliases]).to_pandas().set_index("line").rename_axis(None)
 
     def unreadable(self) -> pa.Table:
         """The rows that could not be typed, which are in no frame."""
@@ -90,10 +96,11 @@ class Staged:
 class Stager:
     """Writes a file's chunks to scratch, and works out its digest on the way. Use it in a `with` block."""
 
-    def __init__(self, schema: Schema, folder: Path, name: str, *, has_records: bool) -> None:
+    def __init__(self, schema: Schema, folder: Path, name: str, *, has_records: bool, as_typed: Sequence[str]) -> None:
         self._schema = schema
         self._staged = Staged(name, folder, "", 0, has_records)
-        self._columns = _staged_columns(schema)
+        self._columns = pa.schema([*_staged_columns(schema), *((AS_TYPED + alias, pa.string()) for alias in as_typed)])
+        self._labelled: set[str] = set()
         self._count = 0
         self._values = hashlib.sha256(bytes([has_records]))
         self._ids = hashlib.sha256()
@@ -116,13 +123,15 @@ class Stager:
         self._out.write_table(rows)
         self._rejects.append(rejects.cast(REJECTS))
         self._count += len(rows)
+        self._labelled |= {alias for alias in self._schema.target_columns if rows[alias].null_count < len(rows)}
 
     def finish(self, hints: Sequence[str]) -> Staged:
         rejects = pa.concat_tables(self._rejects)
         pq.write_table(rejects, self._staged.folder / "unreadable.parquet")
         self._values.update(self._ids.digest() + repr(rejects["value"].to_pylist()).encode())
         rows_read = self._count + len(rejects)
-        return replace(self._staged, digest=self._values.hexdigest(), rows_read=rows_read, hints=list(hints))
+        found = replace(self._staged, digest=self._values.hexdigest(), rows_read=rows_read)
+        return replace(found, hints=list(hints), labelled=frozenset(self._labelled))
 
     def _completed(self, table: pa.Table, lines: Ints) -> pa.Table:
         """The chunk with every staged column: its own, empty ones for those it lacks, and the bookkeeping."""
@@ -142,7 +151,7 @@ class Stager:
             content=row_hashes([pa.array(fingerprint), *labels]),
         )
         if schema.keyed_by != "row":
-            columns["record_id"] = record_ids(table, schema)
+            columns["record_id"] = record_ids(columns, schema)
         return pa.table(columns, schema=self._columns)
 
 

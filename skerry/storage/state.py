@@ -42,6 +42,8 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
     searched: int = 0  # the step of the last search for copies
     dealt_afresh: int = 0  # versions from before this step trained on copies of rows that are now held out
 
+    partly_read: tuple[str, ...] = ()  # the signatures of the latest stored files that had unknown columns
+
     scored: int = 0  # the step of the last batch
     levels: tuple[float, ...] = ()  # of that batch
     levels_from: int = 0  # the step of the first batch at those levels

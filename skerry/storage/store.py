@@ -2,14 +2,15 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from skerry.settings import Settings
-from skerry.storage import migrations
+from skerry.storage import damage, migrations
 from skerry.storage.batches import Batches
 from skerry.storage.database import Database
 from skerry.storage.description import read_settings
@@ -22,6 +23,8 @@ from skerry.storage.outcomes import Judgements
 from skerry.storage.registry import Registry
 from skerry.storage.schema import read_schema
 from skerry.storage.state import State
+
+R = TypeVar("R")
 
 
 class Store:
@@ -67,6 +70,13 @@ class Store:
         with self.kept_warm():
             self.ledger.recover()
             migrations.upgrade(self.ledger)
+            damage.mend(self.ledger, self.schema)
+
+    def despite_damage(self, work: Callable[[], R]) -> R:
+        return damage.despite_damage(self.ledger, self.schema, work)
+
+    def lost(self) -> list[str]:
+        return damage.lost(self.layout)
 
 
 @contextmanager

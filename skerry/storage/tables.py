@@ -67,13 +67,12 @@ def completed(part: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 
 
 def writer(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
-    """Dictionaries only where values repeat, and split floats: about twice as quick as the defaults."""
+    """Dictionaries only where values repeat, which is quicker. Spark and fastparquet read no BYTE_STREAM_SPLIT."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return pq.ParquetWriter(
         path,
         schema,
         use_dictionary=[name for name in schema.names if name not in {*_VARIED, "record_id", "line"}],
-        use_byte_stream_split=[name for name in schema.names if name in _VARIED],
         write_statistics=[name for name in schema.names if name not in _VARIED],
         store_schema=False,  # so that every engine reads a dictionary column as plain text
     )

@@ -54,6 +54,7 @@ def _circumstances(store: Store, champion: Version, now: datetime, replay: Stand
         quarantined=quarantined,
         unmatched=unmatched,
         refused=len(store.layout.refused()),
+        lost=len(store.lost()),
     )
 
 

@@ -1,18 +1,113 @@
-"""Where the inbox's files go once a night has read them."""
+"""Which of the inbox's files a night may read, and where they go afterwards."""
 
+import json
+import os
+import time
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
 from pathlib import Path
 
+import psutil
+
+from skerry.sources.confined import size_of
+from skerry.sources.names import usable_name
 from skerry.storage.layout import Layout
 
+QUIET_SECONDS = 2.0  # without a write. A copy that stalls for longer is known by being open, or by growing later.
+REMEMBERED = 1000  # files that were put away: some nights' worth
 
-def put_away(layout: Layout, path: Path, now: datetime, refusal: str | None = None) -> Path:
-    """Move a file to done/DATE/ or, with its reason beside it, to refused/. Nothing is overwritten."""
+
+@dataclass(frozen=True)
+class Arrival:
+    """A file or folder, as it was before it was read."""
+
+    path: Path
+    stamps: tuple[tuple[int, float], ...]  # the size of each file, and when it was written
+
+    @classmethod
+    def of(cls, path: Path) -> "Arrival":
+        stamps = []
+        for file in (path, *sorted(path.rglob("*"))):
+            with suppress(OSError):  # it is gone, or a link to nothing, which the readers will say
+                found = file.stat()
+                stamps.append((found.st_size, found.st_mtime))
+        return cls(path, tuple(stamps))
+
+    def has_changed(self) -> bool:
+        return self != Arrival.of(self.path)
+
+
+def arrivals(layout: Layout) -> tuple[list[Arrival], list[Path]]:
+    """Those that are ready, and those that are still being written."""
+    _bring_back_grown(layout)
+    found = [Arrival.of(_well_named(path)) for path in layout.waiting()]
+    if not found:
+        return [], []
+    newest = max((written for one in found for _, written in one.stamps), default=0)
+    time.sleep(min(max(newest + QUIET_SECONDS - time.time(), 0), QUIET_SECONDS))
+    written_to = _open_for_writing(layout.inbox.resolve())
+    busy = [one.path for one in found if one.path.name in written_to or one.has_changed()]
+    return [one for one in found if one.path not in busy], busy
+
+
+def put_away(layout: Layout, arrival: Arrival, now: datetime, refusal: str | None = None) -> Path | None:
+    """Move it to done/DATE/ or, with its reason beside it, to refused/. One that has changed meanwhile stays."""
+    size = size_of(arrival.path)
+    if arrival.has_changed():
+        return None
     folder = layout.inbox / "refused" if refusal else layout.inbox / "done" / f"{now:%Y-%m-%d}"
     folder.mkdir(parents=True, exist_ok=True)
-    places = (folder / (f"{copy}-{path.name}" if copy > 1 else path.name) for copy in count(1))
-    place = next(place for place in places if not place.exists())
+    place = _free_place(folder, arrival.path.name)
     if refusal:
-        place.with_name(f"{place.name[:200]}.reason.txt").write_text(refusal + "\n", "utf-8")
-    return path.rename(place)
+        _reason(place).write_text(refusal + "\n", "utf-8", "backslashreplace")
+    _remember(layout, _remembered(layout) | {str(place.relative_to(layout.inbox)): (arrival.path.name, size)})
+    return arrival.path.rename(place)
+
+
+def _free_place(folder: Path, name: str) -> Path:
+    places = (folder / (f"{copy}-{name}" if copy > 1 else name) for copy in count(1))
+    return next(place for place in places if not os.path.lexists(place))
+
+
+def _reason(place: Path) -> Path:
+    return place.with_name(f"{place.name}.reason.txt")
+
+
+def _well_named(path: Path) -> Path:
+    name = usable_name(path)
+    return path if name == path.name else path.rename(_free_place(path.parent, name))
+
+
+def _open_for_writing(inbox: Path) -> set[str]:
+    """The names in the inbox that a process of this machine writes to, as far as this user may see."""
+    names = set()
+    for process in psutil.process_iter(["open_files"]):
+        for file in process.info["open_files"] or ():
+            if getattr(file, "mode", "r") != "r" and inbox in Path(file.path).parents:  # only Linux gives the mode
+                names.add(Path(file.path).relative_to(inbox).parts[0])
+    return names
+
+
+def _bring_back_grown(layout: Layout) -> None:
+    """A stalled copy from another machine goes on writing to its file, wherever that has been moved."""
+    for place, (name, size) in _remembered(layout).items():
+        path = layout.inbox / place
+        if size_of(path) > size:
+            path.rename(_free_place(layout.inbox, name))
+            _reason(path).unlink(missing_ok=True)
+
+
+def _remembered(layout: Layout) -> dict[str, tuple[str, int]]:
+    """For each place in the inbox, the name and the size of what was put there."""
+    try:
+        return dict(json.loads(layout.put_away.read_bytes()))
+    except (FileNotFoundError, ValueError):
+        return {}
+
+
+def _remember(layout: Layout, places: dict[str, tuple[str, int]]) -> None:
+    partial = layout.put_away.with_suffix(".partial")
+    partial.write_text(json.dumps(list(places.items())[-REMEMBERED:]))
+    partial.replace(layout.put_away)

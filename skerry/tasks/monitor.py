@@ -39,6 +39,10 @@ class Watch:
 
 
 def monitor(store: Store, now: datetime) -> Watch:
+    return store.despite_damage(lambda: _monitor(store, now))
+
+
+def _monitor(store: Store, now: datetime) -> Watch:
     """All in one step, so that a label moves the slow term exactly once."""
     champion, attempt = store.models.champion(), store.models.last_trained()
     model = store.models.load(champion.model_version)

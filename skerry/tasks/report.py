@@ -6,4 +6,4 @@ from skerry.storage.store import Store
 
 
 def report(store: Store, kind: Kind) -> Report:
-    return build(store.layout, kind)
+    return store.despite_damage(lambda: build(store.layout, kind))

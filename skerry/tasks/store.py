@@ -1,6 +1,6 @@
 """Stores a validated file's records and labels."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -8,7 +8,7 @@ from skerry.errors import Refusal
 from skerry.storage.intake import Echo, Incoming
 from skerry.storage.ledger import Step
 from skerry.storage.store import Store
-from skerry.tasks import split
+from skerry.tasks import overlap, split
 from skerry.tasks.expectations import Check
 from skerry.tasks.validate import Validated
 
@@ -42,16 +42,26 @@ def store_file(store: Store, validated: Validated, now: datetime, mode: Mode = N
     """
     staged = validated.staged
     if earlier := store.intake.same_as(staged, validated.quarantined, to_score=to == "score"):
-        return Stored(staged.name, earlier.seq, staged.rows_read, 0, 0, staged.rows_read, same_as=earlier.file)
+        if to is None:
+            overlap.check_unknown(staged, store.state)
+        same = Stored(staged.name, earlier.seq, staged.rows_read, 0, 0, staged.rows_read, same_as=earlier.file)
+        return replace(same, hints=staged.hints if staged.unknown else [])
     anonymous = store.schema.keyed_by == "row" and not staged.keeps_ids
     with store.step("ingest", now) as step:
         incoming = store.intake.open(step, staged)
+        if to is None and staged.unknown and incoming.changes_nothing():
+            overlap.check_unknown(staged, step.state)
+        if store.schema.keyed_by == "time" and staged.has_records and mode != "replace" and not staged.keeps_ids:
+            overlap.check_same_records(incoming)
         echoes = _echoes(incoming, mode, to) if anonymous and mode != "append" else []
         with_labels = not (echoes and to == "score")
         withdrawn = incoming.replace(echoes) if echoes and with_labels else 0
         changed = incoming.add_records(anonymous=anonymous and with_labels) if staged.has_records else 0
         labels = incoming.add_labels() if with_labels else 0
         unmatched = 0 if staged.has_records else incoming.unmatched()
+        if unmatched and store.schema.keyed_by == "id":
+            overlap.check_spelling(incoming, unmatched)
+        overlap.remember(staged, step.state)
         stored = incoming.close(quarantined=validated.quarantined, repeats=validated.repeats, labels=labels)
         _publish_checks(step, validated)
         if to == "train":

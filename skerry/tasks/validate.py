@@ -1,21 +1,25 @@
 """Decides which staged rows are broken: those that fail a critical expectation, and those that share an id."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import pandas as pd
 import pyarrow as pa
 
-from skerry.errors import Refusal, did_you_mean
+from skerry.errors import Refusal
+from skerry.sources import markers
+from skerry.sources.readers import FAULTS
 from skerry.storage.schema import Schema
 from skerry.storage.staging import Staged
 from skerry.storage.store import Store
 from skerry.storage.tables import REJECTS
-from skerry.tasks import expectations
-from skerry.tasks.expectations import NOT_NULL, Check, Rule, columns_of, is_critical
+from skerry.tasks import expectations, suite
+from skerry.tasks.expectations import Check
+from skerry.tasks.suite import NOT_NULL, Rule, columns_of, is_critical
+from skerry.tasks.viewing import View
 
 SAMPLE = 20_000
-"""Warnings describe a file, so they are checked on its first rows. Critical expectations see every row."""
+"""Warnings of gaps and ranges are many, so they are checked on a file's first rows. Other rules see every row."""
 FEW_BROKEN = 5  # rows never refuse a small file: a footer and a row of units can make that many
 
 
@@ -30,24 +34,34 @@ class Validated:
 
 def validate(store: Store, staged: Staged) -> Validated:
     """Broken rows are marked for quarantine. A file with too many is refused whole."""
-    aliases = _aliases(store.schema, staged.has_records)
-    first = next(_frames(staged, aliases, aliases), pd.DataFrame())
-    is_new = not store.layout.expectations.exists()
-    suite = expectations.infer(store.schema, first) if is_new else expectations.saved(store)
-    rules = _applicable(store, [*suite, *expectations.from_bounds(store)], aliases) if len(first) else []
+    schema, view = store.schema, View(staged, store.schema)
+    present = _present(schema, staged)
+    first = next(view.frames(present), pd.DataFrame())
+    saved = suite.saved(store)
+    written = suite.infer(schema, first) if saved is None else saved
+    rules = [rule for rule in (*written, *suite.from_bounds(store)) if len(first) and _applies(rule, schema, present)]
 
-    warnings = [rule for rule in rules if not is_critical(rule)]
-    checks = [check for check, _ in expectations.run(first.head(SAMPLE), warnings, list_rows=False)]
+    quick = [rule for rule in rules if view.is_plain(rule) and not is_critical(rule)]
+    checks = [check for check, _ in expectations.run(first.head(SAMPLE), quick, list_rows=False)]
     checks += _emptied(store, first, checks)
     rejects = [staged.unreadable()]
-    for check, broken in _critical(store, staged, aliases, list(filter(is_critical, rules))):
-        checks.append(check)
-        rejects.append(broken)
+    for rows, due in _parts(view, [rule for rule in rules if rule not in quick], present):
+        for check, lines in expectations.run(rows, due, list_rows=is_critical(due[0])):
+            checks.append(check)
+            if check.severity == "critical":
+                rejects.append(_rejects(staged, rows, lines, check))
 
     refused, repeats = _leave_out(store, staged, pa.concat_tables(rejects))
-    _check_share(store, staged, refused)
-    new_suite = expectations.as_json(suite) if is_new and staged.has_records and len(first) else None
+    advice = _markers(store, refused)
+    _check_share(store, staged, refused, advice)
+    new_suite = suite.as_json(written) if saved is None and staged.has_records and len(first) else None
+    staged = replace(staged, hints=[*staged.hints, *advice])
     return Validated(staged, _summed(checks), len(refused), repeats, new_suite)
+
+
+def check_rules(store: Store) -> None:
+    """Refuse a broken suite or bound before any file is blamed for it."""
+    expectations.built([*(suite.saved(store) or ()), *suite.from_bounds(store)])
 
 
 def _emptied(store: Store, rows: pd.DataFrame, checks: list[Check]) -> list[Check]:
@@ -61,39 +75,32 @@ def _emptied(store: Store, rows: pd.DataFrame, checks: list[Check]) -> list[Chec
     return [Check(NOT_NULL, name, "warning", False, len(rows)) for name in empty if len(rows) > FEW_BROKEN]
 
 
-def _critical(
-    store: Store, staged: Staged, aliases: dict[str, str], rules: list[Rule]
-) -> Iterator[tuple[Check, pa.Table]]:
-    """Each rule's result on each chunk, with the rows that break it."""
-    if not rules:
-        return
-    needed = [name for rule in rules for name in columns_of(rule) or aliases]
-    for number, rows in enumerate(_frames(staged, aliases, needed)):
-        due = [rule for rule in rules if number == 0 or expectations.may_fail(rule, rows)]
-        for check, lines in expectations.run(rows, due, list_rows=True):
-            if lines is None:
-                raise Refusal(f"{staged.name} fails {check.expectation} in {store.layout.expectations}. Mend either.")
-            yield check, _rejects(rows, lines, check)
+def _present(schema: Schema, staged: Staged) -> list[str]:
+    """The columns that the file brings. A target with no label in it has not come yet."""
+    keys = {column.name for column in schema.key_columns.values()}
+    return [
+        name
+        for name, (alias, _) in suite.columns(schema).items()
+        if (alias in staged.labelled if alias in schema.target_columns else staged.has_records or name in keys)
+    ]
 
 
-def _aliases(schema: Schema, has_records: bool) -> dict[str, str]:
-    columns = schema.id_columns | schema.context_columns | schema.feature_columns if has_records else schema.key_columns
-    return {column.name: alias for alias, column in (columns | schema.target_columns).items()}
+def _applies(rule: Rule, schema: Schema, present: list[str]) -> bool:
+    """A file is held only to the rules about its own columns, and a rule on the table is about files of records."""
+    named = columns_of(rule) or [column.name for column in schema.features]
+    return {*named, *suite.condition_columns(rule, schema)} <= set(present)
 
 
-def _applicable(store: Store, rules: list[Rule], present: Iterable[str]) -> list[Rule]:
-    """A file of labels is held only to the rules about its own columns."""
-    known = _aliases(store.schema, True)
-    for name in {name for rule in rules for name in columns_of(rule)} - known.keys():
-        raise Refusal(f"{store.layout.expectations} names an unknown column {name!r}. {did_you_mean(name, known)}")
-    return [rule for rule in rules if set(columns_of(rule) or known) <= set(present)]
-
-
-def _frames(staged: Staged, aliases: dict[str, str], wanted: Iterable[str]) -> Iterator[pd.DataFrame]:
-    """Chunks of the wanted columns, under the user's names and indexed by line."""
-    names = list(dict.fromkeys(wanted))
-    for frame in staged.frames([aliases[name] for name in names]):
-        yield frame.set_axis(names, axis=1)
+def _parts(view: View, rules: list[Rule], present: list[str]) -> Iterator[tuple[pd.DataFrame, list[Rule]]]:
+    """Frames, each with the rules of one severity that are due on it."""
+    shared = [rule for rule in rules if view.is_plain(rule) and suite.is_by_row(rule)]
+    for number, rows in enumerate(view.frames([n for rule in shared for n in columns_of(rule)]) if shared else ()):
+        if due := [rule for rule in shared if number == 0 or expectations.may_fail(rule, rows)]:
+            yield rows, due
+    for rule in (rule for rule in rules if rule not in shared):
+        names = columns_of(rule) or (present[:1] if "row_count" in rule["type"] else list(suite.columns(view.schema)))
+        for rows, matched in view.for_rule(rule, [*names, *suite.condition_columns(rule, view.schema)]):
+            yield rows, [matched]
 
 
 def _summed(checks: list[Check]) -> list[Check]:
@@ -108,8 +115,13 @@ def _summed(checks: list[Check]) -> list[Check]:
     return list(totals.values())
 
 
-def _rejects(rows: pd.DataFrame, lines: list[int], check: Check) -> pa.Table:
+def _rejects(staged: Staged, rows: pd.DataFrame, lines: list[int] | None, check: Check) -> pa.Table:
     column = check.column_name
+    if lines is None:
+        raise Refusal(
+            f"{staged.name} fails {check.expectation}{f' on {column!r}' if column else ''} in expectations.json, "
+            f"with {check.observed or 'other values'}. Mend either."
+        )
     values = rows.loc[lines, column].astype("string") if column else [None] * len(lines)
     reason = "is empty" if check.expectation.endswith("not_be_null") else f"fails {check.expectation}"
     return pa.table([lines, [column] * len(lines), values, [reason] * len(lines)], schema=REJECTS)
@@ -129,7 +141,15 @@ def _leave_out(store: Store, staged: Staged, rejects: pa.Table) -> tuple[pd.Data
     return refused, len(repeated)
 
 
-def _check_share(store: Store, staged: Staged, refused: pd.DataFrame) -> None:
+def _markers(store: Store, refused: pd.DataFrame) -> list[str]:
+    """Advice on the words that have broken several rows each."""
+    cells = refused.loc[refused["reason"] == FAULTS["number"], "value"].astype("string")
+    counts = cells[~cells.str.contains(r"\d")].value_counts()
+    words = list(counts.index[counts > 1][: markers.MOST_WORDS])
+    return [markers.remedy(words, store.settings)] if words else []
+
+
+def _check_share(store: Store, staged: Staged, refused: pd.DataFrame, advice: list[str]) -> None:
     most = store.settings.max_broken
     if len(refused) > max(FEW_BROKEN, most * staged.rows_read) or 0 < len(refused) == staged.rows_read:
         shown = "".join(
@@ -138,5 +158,6 @@ def _check_share(store: Store, staged: Staged, refused: pd.DataFrame) -> None:
         )
         raise Refusal(
             f"{staged.name} is refused: {len(refused):,} of its {staged.rows_read:,} rows are broken, such as\n{shown}"
-            f"Mend the file or the options (--id, --missing), or raise max_broken ({most:g}) in skerry.toml."
+            + "".join(f"{sentence} " for sentence in advice)
+            + f"Mend the file or the options (--id, --missing), or raise max_broken ({most:g}) in skerry.toml."
         )
