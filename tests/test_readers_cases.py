@@ -134,6 +134,7 @@ def test_a_stray_cell_costs_only_its_row(read, cells, stray):
         ("a;b\n1.500;2,5\n", {"a": [1500], "b": [2.5]}),
         ("a,b\n1.500,x\n", {"a": [1.5], "b": ["x"]}),
         ("Office,a link\nChange by year,\n,\nyear,change\n2014,-9\n", {"year": [2014], "change": [-9]}),
+        ("a,b\nx\0,1\n", {"a": ["x"], "b": [1]}),
         ("a,b\n\nx,1\n", {"a": ["x"], "b": [1]}),
         ("a,b,c\n1,2\n3,4\n", {"a": [1, 3], "b": [2, 4], "c": [None, None]}),
         ("a,b,c\n1,2,3\n3,4\n5,6\n", {"a": [1], "b": [2], "c": [3], "!": [(3, "3,4"), (4, "5,6")]}),

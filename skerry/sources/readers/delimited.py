@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv as arrow_csv
+from numpy.typing import NDArray
 
 from skerry.arrays import Bools, Ints
 from skerry.sources.readers.contract import MAX_CELL_LENGTH, MAX_COLUMNS, MOST_BROKEN, ReadOptions
@@ -133,7 +134,7 @@ def _block(
     held = ""
     data = text.encode()
     ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n"))
-    lines = line + np.flatnonzero(np.diff(ends, prepend=-1) > 1)  # those that are not empty
+    lines: NDArray[np.integer] = line + np.flatnonzero(np.diff(ends, prepend=-1) > 1)  # those that are not empty
     if not (columns := _tidy(data, separator, widths[0], len(lines))):
         records = Records.of(text, separator, line)
         to_end = pc.utf8_length(records.text).to_numpy()[::-1].cumsum()[::-1]

@@ -45,7 +45,7 @@ def open_text(path: Path, options: ReadOptions, *, is_gzip: bool) -> Grid:
                 yield text.removeprefix("\ufeff") + (rest if (rest or text).endswith("\n") else rest + "\n")
 
     start = next(stretches(SAMPLE_BYTES), "")
-    if "\0" in start[:100]:
+    if start.count("\0") > len(start) / 4:  # as in UTF-16 with no byte-order mark
         raise UnicodeError
     if re.match(DOCUMENT, start):
         raise Refusal("it is a JSON, XML or HTML document. Save it as CSV, or as one JSON object a line.")
