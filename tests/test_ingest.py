@@ -259,7 +259,7 @@ def test_each_segment_has_its_own_records_and_labels_need_it_only_where_it_tells
     store(hourly("north"), name="north.csv", target="y", time="at", segment="site")
     assert store("at,y\n2026-01-01 01:00,7\n").unmatched == 0
     assert store(hourly("south"), name="south.csv").changed == 0
-    assert store("at,site,y\n2026-01-01 02:00,south,8\n").unmatched == 0
+    assert store("at,site,y\n2026-01-01 02:00,SOUTH,8\n").unmatched == 0
     assert len(query(WS, "FROM records")) == len(labels()) == 96 and {7, 8} <= set(labels()[:, 0])
     with pytest.raises(Refusal, match="Add the column 'site'"):
         store("at,y\n2026-01-01 01:00,9\n")

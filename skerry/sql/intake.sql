@@ -45,6 +45,15 @@ SELECT min(line), record_id FROM (
     FROM strangers JOIN stored ON without_zeros(strangers.record_id) = without_zeros(stored.record_id) GROUP BY line
 ) ANTI JOIN kept USING (record_id) GROUP BY record_id;
 
+-- name: match_segments
+-- A segment is the same in any case.
+INSERT INTO known
+SELECT min(new.line), old.record_id
+FROM (FROM incoming ANTI JOIN records USING (record_id)) AS new
+JOIN (FROM records ANTI JOIN incoming USING (record_id)) AS old
+    ON new.time = old.time AND new.entity IS NOT DISTINCT FROM old.entity AND lower(new.segment) = lower(old.segment)
+WHERE replaced IS NULL GROUP BY old.record_id QUALIFY row_number() OVER (PARTITION BY min(new.line) ORDER BY old.record_id) = 1;
+
 -- name: match_without_segment
 -- Labels that give no segment, and how many of them could be of several records.
 CREATE OR REPLACE TEMP TABLE candidates AS

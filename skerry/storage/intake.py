@@ -11,7 +11,7 @@ from skerry.storage.ledger import STREAMED_ROWS, Ledger, Step
 from skerry.storage.schema import Schema
 from skerry.storage.staging import Staged
 
-RECENT_RECORDS = 1_000_000  # are searched for ids in another spelling, which takes a few seconds
+RECENT_RECORDS = 500_000  # are searched for ids in another spelling, which takes a few seconds
 
 
 @dataclass(frozen=True)
@@ -91,6 +91,8 @@ class Intake:
                 )
         elif self.schema.keyed_by != "row" and not staged.keeps_ids:
             sql.run(db, "intake.match_numbers")
+            if self.schema.segment_in_id:
+                sql.run(db, "intake.match_segments")
 
     def _is_known(self, staged: Staged) -> bool:
         return bool(self.ledger.database.one("intake.digest_is_known", digest=staged.digest))

@@ -35,6 +35,10 @@ class Arrival:
                 stamps.append((found.st_size, found.st_mtime))
         return cls(path, tuple(stamps))
 
+    def is_unfinished(self) -> bool:
+        """Spark keeps a folder of this name until its job has committed."""
+        return self.has_changed() or (self.path / "_temporary").is_dir()
+
     def has_changed(self) -> bool:
         return self != Arrival.of(self.path)
 
@@ -48,7 +52,7 @@ def arrivals(layout: Layout) -> tuple[list[Arrival], list[Path]]:
     newest = max((written for one in found for _, written in one.stamps), default=0)
     time.sleep(min(max(newest + QUIET_SECONDS - time.time(), 0), QUIET_SECONDS))
     written_to = _open_for_writing(layout.inbox.resolve())
-    busy = [one.path for one in found if one.path.name in written_to or one.has_changed()]
+    busy = [one.path for one in found if one.path.name in written_to or one.is_unfinished()]
     return [one for one in found if one.path not in busy], busy
 
 

@@ -48,8 +48,9 @@ def check_same_records(incoming: Incoming) -> None:
 
 def check_spelling(incoming: Incoming, unmatched: int) -> None:
     """Labels may come before their records, but not under ids that their records will never have."""
-    found = incoming.respelled()
-    if found and found.rows > MOST * unmatched and found.rows >= FEW_RESPELLED * incoming.staged.rows_read:
+    few = FEW_RESPELLED * incoming.staged.rows_read
+    found = incoming.respelled() if unmatched >= few else None
+    if found and found.rows > MOST * unmatched and found.rows >= few:
         raise Refusal(
             f"{found.rows:,} labelled rows of {incoming.staged.name} match no record, and their ids look like stored "
             f"ones in another spelling: {found.given!r} for {found.stored!r}. Spell them as the stored ones."
