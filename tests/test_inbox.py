@@ -43,6 +43,7 @@ def scored(ws):
 def test_odd_files_are_set_aside_and_the_others_are_scored(ws, monkeypatch):
     inbox = ws.layout.inbox
     drop(ws, os.fsdecode("café.csv".encode("latin-1")), records(2000))
+    drop(ws, "done", records(2500))
     drop(ws, "表" * 83 + ".csv", records(2100))
     drop(ws, "错" * 83 + ".csv", "no,such\n1,2\n")
     book = openpyxl.Workbook()
@@ -52,7 +53,7 @@ def test_odd_files_are_set_aside_and_the_others_are_scored(ws, monkeypatch):
     os.mkfifo(inbox / "pipe")
     (inbox / "link").symlink_to("nothing")
     done = ws.nightly()
-    assert done.scored.records == 100 and ws.layout.waiting() == []
+    assert done.scored.records == 150 and ws.layout.waiting() == []
     assert len(done.refused) == 5 and "stray cell" in done.refused["stray.xlsx"]
     assert "broken rows" in done.refused["ragged.gz"]
 
@@ -121,7 +122,9 @@ def scrambled(path):
     path.write_bytes(data[:4] + b"\xff" * (len(data) // 4) + data[4 + len(data) // 4 :])
 
 
-@pytest.mark.parametrize("harm", [os.remove, lambda path: os.truncate(path, 100), scrambled])
+@pytest.mark.parametrize(
+    "harm", [os.remove, lambda path: os.truncate(path, 100), scrambled, lambda path: shop(0, 3).to_parquet(path)]
+)
 def test_damaged_history_stops_no_scoring_and_is_named_until_it_is_back(ws, monkeypatch, tmp_path, harm):
     drop(ws, "old.csv", records(2000))
     ws.nightly()
@@ -137,7 +140,8 @@ def test_damaged_history_stops_no_scoring_and_is_named_until_it_is_back(ws, monk
     assert done.alarms and "`damaged`" in " ".join(ws.status().advice)
     for name in done.lost:
         shutil.copy(backup / name, ws.layout.tables / name)
-    assert not ws.nightly().lost and scored(ws) == 100
+    done = ws.nightly()
+    assert not done.lost and scored(ws) == done.watch.outcomes == 100 and ws.nightly().watch.outcomes == 0
 
 
 def test_other_engines_read_every_table(ws):

@@ -355,3 +355,22 @@ def test_a_word_among_numbers_is_refused_with_the_flag_that_reads_it(column, val
     with pytest.raises(Refusal, match="--missing=void"):
         store(rows.replace(word, "void"))
     assert store(rows.replace(word, "void"), missing=["-9", word, "void"]).same_as
+
+
+def test_nor_do_its_labels_or_a_file_of_the_same_name():
+    store(hourly("north").drop(columns="site"), name="sales.csv", target="y", time="at")
+    for name, columns in {"sales.csv": ["at", "x"], "south.csv": ["at", "site", "y"]}.items():
+        with pytest.raises(Refusal, match="another series"):
+            store(hourly("south")[columns], name=name)
+    assert store(hourly("south")[["at", "y"]], name="mended.csv").corrected == 48
+
+
+def test_a_few_new_rows_do_not_hide_a_renamed_target_nor_features_a_respelled_id():
+    store(shop(0, 100), target="sales", id="order", ignore="returns")
+    new = shop(100, 51)
+    store(new[:50].drop(columns="sales"))
+    with pytest.raises(Refusal, match="new column 'actual sales'"):
+        store(new.rename(columns={"sales": "actual sales"}))
+    with pytest.raises(Refusal, match="'100' for '000100'"):
+        store(new.astype({"order": int}))
+    assert store(new.astype({"order": int}).assign(price=9)).stored == 51

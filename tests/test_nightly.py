@@ -29,7 +29,7 @@ def night(cli, workspace):
 def known(workspace):
     """Every published row, and all that the next night starts from but its step's number."""
     with opened(workspace) as store:
-        return published(workspace), store.state.model_dump(exclude={"monitored"})
+        return published(workspace), store.state.model_dump(exclude={"monitored", "whole_until"})
 
 
 def records(rows):

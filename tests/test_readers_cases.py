@@ -172,6 +172,9 @@ def test_layouts(read, content, expected):
         ({"s": [["a", "b"], [1, 2], ["By year"], ["a", "b"], [3, 4]]}, "line 4 is another header"),
         ("a,b\n1,2\n3,4\n5,6\n\nc,d\n7,8\n", "line 6 is another header"),
         (gzip.compress(b"a,b\n" + b"1,2\n" * 300 + b"1\n" * 110_000), "110,000 broken rows"),
+        ("k,a,b\nx,1,2\nx,3,4\nk,b,a\nx,5,6\n", "line 4 is another header"),
+        ("k,a\nx,1\nx,3\nk,guess\nx,5\n", "line 4 is another header"),
+        ('{"y": 1}\n{"Y": 2}\n', "'y' where some has 'Y'"),
         ("1.5,x\n2.5,y\n", "Add a header row"),
         (column_of("01/02/2026|03/04/2026"), "'01/02/2026'.*--date-format"),
         (column_of("12.500|7"), "'12.500'.*--decimal"),
@@ -373,8 +376,13 @@ def test_a_percentage_is_the_same_in_a_workbook_as_in_text(opened, read):
     percent, plain = (Column(name="x", kind="number", unit=unit, decimal=",") for unit in ("%", ""))
     assert read(sheet, percent)["x"] == [45, 7.1, 100, 12]
     assert read(percent_sheet((0.45, "0%")), plain)["x"] == [0.45]
-    assert read(parquet(x=[45.0, 0.5]), percent)["x"] == [45, 0.5]
-    for content, column in [(parquet(x=[0.45]), percent), (column_of("45%"), plain)]:
+    assert read(parquet(x=[45.0, 0.5]), percent)["x"] == read(column_of("45|0,5"), percent)["x"] == [45, 0.5]
+    for content, column in [
+        (parquet(x=[0.45]), percent),
+        (column_of("0,45"), percent),
+        (column_of("45%"), plain),
+        (sheet, plain.model_copy(update={"as_shown": True})),
+    ]:
         with pytest.raises(Refusal, match=r"45% .*0\.45"):
             read(content, column)
 

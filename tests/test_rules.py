@@ -103,3 +103,14 @@ def test_whole_numbers_are_integers_to_a_rule_on_types(ruled):
     assert ruled(table(100), "column_values_to_be_of_type", column="code", type_="int64") == []
     with pytest.raises(Refusal, match="float64"):
         ruled(changed(code=0.5), "column_values_to_be_of_type", column="code", type_="int64")
+
+
+def test_a_rule_on_a_pair_lets_a_row_wait_for_its_label(ruled):
+    rows = changed(y=500).assign(y=lambda rows: rows["y"].where(rows.index < 20))
+    assert ruled(rows, "column_pair_values_a_to_be_greater_than_b", column_A="x", column_B="y") == [5]
+
+
+@pytest.mark.parametrize("condition", ["id == 103 and shop == 7", "id == '103'"])
+def test_a_condition_on_ids_may_have_numbers_or_text(ruled, condition):
+    arguments = {"column": "x", "max_value": 0, "row_condition": condition, "condition_parser": "pandas"}
+    assert ruled(table(100), "column_values_to_be_between", **arguments) == [5]

@@ -56,7 +56,8 @@ def ingest(workspace: Path, files: list[Path], mode: Mode = None) -> Done:
     with opened(workspace) as store:
         is_first = not store.layout.expectations.exists()
         valid = [chains.checked(store, path, advise=is_first and path is files[0]) for path in files]
-        return ending.summed_up(store, Done([tasks.store(store, rows, _now(), mode) for rows in valid]))
+        now = _now()
+        return ending.summed_up(store, Done([tasks.store(store, rows, now, mode) for rows in valid]))
 
 
 @flow(name="skerry-train")

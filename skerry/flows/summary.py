@@ -28,7 +28,7 @@ def summary(done: "Done", store: "Store") -> Iterator[str]:
     if done.lost:
         yield (
             f"Damaged or deleted in {store.layout.tables}: {some(done.lost)}. Those rows are missing from the tables, "
-            "and labels of sets among them are not judged. Copy each file back from a backup, over the empty one in "
+            "and labels of sets among them wait to be judged. Copy each file back from a backup, over the empty one in "
             f"its place; or delete {store.layout.damaged} to do without."
         )
     if done.watch:
@@ -69,10 +69,16 @@ def _ingested(file: "Stored") -> Iterator[str]:
     )
     notes = [
         *file.hints,
-        *(f"{c.column_name} fails {c.expectation} in {c.unexpected:,} rows." for c in file.checks if not c.success),
+        *(
+            f"{c.column_name or 'The file'} fails {c.expectation} in {c.unexpected:,} rows."
+            for c in file.checks
+            if not c.success
+        ),
     ]
     if file.unmatched:
         notes.append(f"{file.unmatched:,} labelled rows match no stored record. They are kept in case it comes.")
+    if file.corrected:
+        notes.append(f"{file.corrected:,} stored labels were given other values.")
     if file.changed:
         notes.append(f"{file.changed:,} rows replaced the features of stored records with the same ids.")
     if file.withdrawn:

@@ -60,6 +60,7 @@ def _describe(path: Path, settings: Settings) -> Schema:
         unused = {*target, *time, *ignore, *entity, *(ids if len(ids) == 1 else ())}
         several = ids if len(ids) > 1 else []
         inferred = source.infer([n for n in source.names if n not in unused or n in target or n in several])
+        inferred = [column.model_copy(update={"as_shown": column.kind == "number"}) for column in inferred]
         kinds = {column.name: column for column in inferred}
         when = source.infer_time(time, settings.time_format) if time else None
         schema = Schema(

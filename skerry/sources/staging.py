@@ -1,6 +1,7 @@
 """From a user's file to typed scratch files, with notes on what was left out."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -33,6 +34,13 @@ def stage(path: Path, reading: Reading, advance: Callable[[int], None] | None = 
     with open_table(path, read_options(reading.settings, tuple(column.name for column in known))) as source:
         columns, has_records = _columns(source, schema, path)
         advice, unknown = _unread(source, schema, columns), _unknown(source, reading)
+        renamed = _renamed(source, schema, unknown)
+        advice += [
+            f"The target {name!r} is not in this file. If {other!r} holds its labels, rename it."
+            for other, name in renamed.items()
+        ]
+        if others := [repr(name) for name in unknown if name not in renamed]:
+            advice.append(f"Unknown columns are not read: {', '.join(others):.300}.")
         typed = {alias: columns[alias].sources[0] for alias in reading.as_typed if alias in columns}
         texts = {AS_TYPED + alias: Column(name=name, kind="text") for alias, name in typed.items()}
         with Stager(schema, reading.folder, path.name, has_records=has_records, as_typed=reading.as_typed) as stager:
@@ -45,7 +53,9 @@ def stage(path: Path, reading: Reading, advance: Callable[[int], None] | None = 
     staged = stager.finish(advice)
     signature = hashlib.sha256(repr((staged.digest, unknown, size_of(path))).encode()).hexdigest()[:16]
     lacks_segment = schema.segment_in_id and "segment" not in columns
-    return replace(staged, unknown=unknown, signature=signature, lacks_segment=lacks_segment)
+    return replace(
+        staged, unknown=unknown, like_targets=list(renamed), signature=signature, lacks_segment=lacks_segment
+    )
 
 
 def _unknown(source: Source, reading: Reading) -> list[str]:
@@ -102,12 +112,17 @@ def _unread(source: Source, schema: Schema, columns: dict[str, Column]) -> list[
     """Notes on columns that are left out although they may have been meant."""
     read = {source.find(name) for column in columns.values() for name in column.sources}
     others = [name for name in source.names if name not in read]
-    notes = [
+    return [
         f"{column.name!r} was empty in the first file and is no number now. It is left out; a new workspace can use it."
         for column in schema.features
         if source.find(column.name) in others
     ]
+
+
+def _renamed(source: Source, schema: Schema, unknown: list[str]) -> dict[str, str]:
+    """Unknown columns with names like those of targets that the file lacks."""
+    found: dict[str, str] = {}
     for name in (name for name in schema.target_names if not source.find(name)):
-        for other in get_close_matches(name, others, 1, 0.7) or [o for o in others if o.startswith(f"{name}_")][:1]:
-            notes.append(f"The target {name!r} is not in this file. If {other!r} holds its labels, rename it.")
-    return notes
+        holding = [other for other in unknown if re.search(rf"(?i)(^|[\W_]){re.escape(name)}([\W_]|$)", other)]
+        found |= dict.fromkeys(get_close_matches(name, unknown, 1, 0.7) or holding[:1], name)
+    return found

@@ -71,14 +71,16 @@ SELECT NOT EXISTS (
 -- name: overlaps
 -- For each stored file whose records this one would replace: how many, and how many of those differ.
 WITH relabelled AS (
-    SELECT record_id FROM arriving_labels AS new JOIN current_labels AS old USING (record_id, target)
-    WHERE new.value <> old.value
+    SELECT record_id, any_value(file) AS source
+    FROM arriving_labels AS new JOIN current_labels AS old USING (record_id, target) JOIN files USING (seq)
+    WHERE new.value <> old.value GROUP BY ALL
 )
-SELECT seq, file, count(*) AS shared, greatest(files.stored, (SELECT count(*) FROM kept)) AS larger,
+SELECT seq, file, bool_or(ingested_at = $now) AS in_this_run, list(DISTINCT source) AS labelled_by,
+       count(*) AS shared, greatest(files.stored, (SELECT count(*) FROM kept)) AS larger,
        count(*) FILTER (old.fingerprint <> new.fingerprint) AS changed,
-       count(*) FILTER (record_id IN (FROM relabelled)) AS relabelled,
+       count(source) AS relabelled,
        count(*) FILTER (lower(old.segment) <> lower(new.segment)) AS moved
-FROM records AS old JOIN incoming AS new USING (record_id) JOIN files USING (seq)
+FROM records AS old JOIN incoming AS new USING (record_id) JOIN files USING (seq) LEFT JOIN relabelled USING (record_id)
 WHERE replaced IS NULL GROUP BY seq, file, files.stored ORDER BY seq;
 
 -- name: has_another_constant
@@ -165,16 +167,24 @@ SELECT count(*) FROM incoming ANTI JOIN records USING (record_id) WHERE labelled
 
 -- name: respelled
 -- Labelled rows with no record whose ids resemble that of a record that the file does not name, and one example.
-WITH given AS (
-    SELECT record_id, unnest(likenesses(record_id, false)) AS likeness
-    FROM incoming ANTI JOIN records USING (record_id) WHERE labelled
+-- Where the file has features, those must be the record's too.
+WITH sample AS MATERIALIZED (
+    SELECT record_id, if($has_records, fingerprint, 0) AS features
+    FROM incoming ANTI JOIN records USING (record_id) WHERE labelled ORDER BY line DESC LIMIT $sampled
+), given AS (
+    SELECT *, unnest(likenesses(record_id, false)) AS likeness FROM sample
 ), stored AS (
-    SELECT record_id, unnest(likenesses(record_id, true)) AS likeness
-    FROM (FROM records WHERE replaced IS NULL ORDER BY seq DESC LIMIT $most) ANTI JOIN incoming USING (record_id)
+    SELECT *, unnest(likenesses(record_id, true)) AS likeness FROM (
+        SELECT record_id, if($has_records, fingerprint, 0) AS features FROM records ANTI JOIN incoming USING (record_id)
+        WHERE replaced IS NULL AND features IN (SELECT features FROM sample) ORDER BY seq DESC, line DESC LIMIT $most
+    )
 )
-SELECT count(DISTINCT given.record_id) AS rows, min(given.record_id) AS given,
+SELECT count(DISTINCT given.record_id) / (SELECT count(*) FROM sample) AS share, min(given.record_id) AS given,
        arg_min(stored.record_id, given.record_id) AS stored
-FROM given JOIN stored USING (likeness) HAVING count(*) > 0;
+FROM given JOIN stored USING (likeness, features) HAVING count(*) > 0;
+
+-- name: corrected_labels
+SELECT count(*) FROM labels WHERE replaced = $seq;
 
 -- name: count
 SELECT count(*) FROM kept;

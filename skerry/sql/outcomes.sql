@@ -1,6 +1,7 @@
 -- name: due
 -- Each new or corrected label, with the last batch that answered its record before the label was first known.
--- A record that had any label when the batch's model was made may have been trained on, and is left out.
+-- A record that had any label when the batch's model was made may have been trained on, and is left out. So is a
+-- label that has been judged, as most have when a damaged batch comes back.
 WITH touched AS MATERIALIZED (
     SELECT DISTINCT record_id FROM current_labels WHERE seq > $since
 ), label AS (
@@ -12,7 +13,11 @@ WITH touched AS MATERIALIZED (
 SELECT record_id, ($targets::VARCHAR[])[target + 1] AS target, value AS actual, batch_id, record_seq
 FROM label ASOF JOIN answer ON label.record_id = answer.id AND label.first_seq > answer.batch_id
 JOIN models USING (model_version)
-WHERE label.seq > $since AND first_labelled > models.seq;
+WHERE label.seq > $since AND first_labelled > models.seq
+  AND NOT EXISTS (
+      FROM outcomes WHERE outcomes.seq > $since AND outcomes.seq > label.seq AND outcomes.record_id = label.record_id
+          AND outcomes.target = ($targets::VARCHAR[])[label.target + 1]
+  );
 
 -- name: batches_of_due
 SELECT list(DISTINCT batch_id) FROM due;

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -27,18 +28,22 @@ def is_damage(error: Exception) -> bool:
 def mend(ledger: Ledger, schema: Schema, *, thoroughly: bool = False) -> int:
     """Count the files that were put right. A glance at each one's end is quick, and finds most."""
     layout, mended = ledger.layout, 0
+
+    @cache
+    def columns(table: str) -> pa.Schema:
+        return schema.records_table() if table == "records" else tables.SCHEMAS[table]
+
     with ledger.database.connection() as db:
         for name in WHOLE_TABLES:  # the store has all their rows
-            if not _is_sound(path := layout.tables / name / f"{name}.parquet", thoroughly=True):
-                table = sql.select(db, f"store.{name}").to_arrow_table()
-                _put(layout, path, table)
+            rows = sql.select(db, f"store.{name}")
+            if not _is_sound(path := layout.tables / name / f"{name}.parquet", rows.columns):
+                _put(layout, path, rows.to_arrow_table())
                 mended += 1
         for name, path, _, last_step in sql.select(db, "store.manifest").fetchall():
-            if not _is_sound(published := layout.tables / path, thoroughly=thoroughly):
+            if not _is_sound(published := layout.tables / path, columns(name).names if thoroughly else None):
                 if last_step:  # the first file of each table has no rows to lose
                     _keep(published, layout.damaged / path)
-                columns = schema.records_table() if name == "records" else tables.SCHEMAS[name]
-                _put(layout, published, columns.empty_table())
+                _put(layout, published, columns(name).empty_table())
                 mended += 1
     return mended
 
@@ -59,19 +64,23 @@ def lost(layout: Layout) -> list[str]:
     return [path.as_posix() for path in paths if not pq.read_metadata(layout.tables / path).num_rows]
 
 
-def _is_sound(path: Path, *, thoroughly: bool) -> bool:
+def _is_sound(path: Path, columns: list[str] | None) -> bool:
+    """Given the columns that it should have, it is read through."""
     try:
         with path.open("rb") as file:
             file.seek(max(file.seek(0, os.SEEK_END) - len(MAGIC), 0))
             if file.read() != MAGIC:
                 return False
-            for part in pq.ParquetFile(file).iter_batches(STREAMED_ROWS) if thoroughly else ():
+            if columns is None:
+                return True
+            parquet = pq.ParquetFile(file)
+            for part in parquet.iter_batches(STREAMED_ROWS):
                 part.validate(full=True)
+            return set(columns) <= set(parquet.schema_arrow.names)
     except Exception as error:
         if not is_damage(error):
             raise
         return False
-    return True
 
 
 def _keep(damaged: Path, place: Path) -> None:

@@ -11,7 +11,8 @@ from skerry.storage.ledger import STREAMED_ROWS, Ledger, Step
 from skerry.storage.schema import Schema
 from skerry.storage.staging import Staged
 
-RECENT_RECORDS = 500_000  # are searched for ids in another spelling, which takes a few seconds
+RECENT_RECORDS = 500_000  # are searched for ids in another spelling, which takes a second or two,
+SAMPLED_IDS = 10_000  # with so many of a file's
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Echo(StoredFile):
 class Overlap(StoredFile):
     """A stored file with records that have a new file's ids."""
 
+    in_this_run: bool
+    labelled_by: list[str | None]  # the files that gave them the labels that would change
     shared: int
     larger: int  # the rows of the larger of the two
     changed: int  # shared records with other features,
@@ -41,7 +44,7 @@ class Overlap(StoredFile):
 
 @dataclass(frozen=True)
 class Respelled:
-    rows: int
+    share: float  # of the labelled rows that have no record
     given: str
     stored: str
 
@@ -110,7 +113,7 @@ class Incoming:
         return bool(self._one("intake.changes_nothing", has_records=self.staged.has_records))
 
     def overlaps(self) -> list[Overlap]:
-        return [Overlap(**row) for row in sql.rows(self.step.db, "intake.overlaps")]
+        return [Overlap(**row) for row in sql.rows(self.step.db, "intake.overlaps", now=self.step.now)]
 
     def has_another_constant(self) -> bool:
         return bool(self._one("intake.has_another_constant"))
@@ -151,7 +154,12 @@ class Incoming:
 
     def respelled(self) -> Respelled | None:
         """Those of them whose ids resemble stored ones."""
-        return next((Respelled(**row) for row in sql.rows(self.step.db, "intake.respelled", most=RECENT_RECORDS)), None)
+        values = {"most": RECENT_RECORDS, "sampled": SAMPLED_IDS, "has_records": self.staged.has_records}
+        return next((Respelled(**row) for row in sql.rows(self.step.db, "intake.respelled", **values)), None)
+
+    def corrected(self) -> int:
+        """How many stored labels have been given another value."""
+        return self._one("intake.corrected_labels")
 
     def close(self, *, quarantined: int, repeats: int, labels: int) -> int:
         """List the file, publish its quarantined rows, and count the stored ones."""

@@ -28,6 +28,8 @@ class Column(BaseModel, frozen=True):
     decimal: Mark | None = None
     unit: str | None = None
     """What is typed beside each number ("$", "kg"), "" for nothing, or "h:m" for times of day."""
+    as_shown: bool = False
+    """Whether a workbook's 45% is a percentage here, as in text. Format 1 took it for the plain number 0.45."""
     date_format: str | None = None
     """One of "dmy", "mdy", "ymd" and "numeric", or a strptime format."""
     parts: tuple[str, ...] = ()

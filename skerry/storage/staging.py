@@ -37,6 +37,7 @@ class Staged:
     labelled: frozenset[str] = frozenset()  # the aliases of the targets that it has labels of
     lacks_segment: bool = False  # its labels name their records by time alone
     unknown: list[str] = field(default_factory=list)  # its columns that have no role, and are not ignored either
+    like_targets: list[str] = field(default_factory=list)  # those of them that are named like a target that it lacks
     signature: str = ""  # differs with those columns too
 
     @property

@@ -43,6 +43,7 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
     dealt_afresh: int = 0  # versions from before this step trained on copies of rows that are now held out
 
     partly_read: tuple[str, ...] = ()  # the signatures of the latest stored files that had unknown columns
+    no_targets: tuple[str, ...] = ()  # such columns that are named like a target, and have come with new records
 
     scored: int = 0  # the step of the last batch
     levels: tuple[float, ...] = ()  # of that batch
@@ -50,6 +51,8 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
     crowned: int = 0  # the step at which the champion took over
 
     monitored: int = 0  # the step up to which labels have been judged
+    lost_answers: tuple[str, ...] = ()  # published files that the last night could not judge labels against,
+    whole_until: int = 0  # and the last step that was monitored with none
     earliest_night: datetime | None = None
     last_break: float = 0.0  # the first turn after the newest break that a night has found
     settled: int = (

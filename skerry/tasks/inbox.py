@@ -45,6 +45,9 @@ class Arrival:
 
 def arrivals(layout: Layout) -> tuple[list[Arrival], list[Path]]:
     """Those that are ready, and those that are still being written."""
+    for folder in (layout.inbox / "done", layout.inbox / "refused"):
+        if folder.is_file():
+            folder.rename(_free_place(layout.inbox, folder.name))
     _bring_back_grown(layout)
     found = [Arrival.of(_well_named(path)) for path in layout.waiting()]
     if not found:

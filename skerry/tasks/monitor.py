@@ -48,7 +48,7 @@ def _monitor(store: Store, now: datetime) -> Watch:
     model = store.models.load(champion.model_version)
     with store.step("monitor", now) as step:
         state = step.state
-        outcomes = store.outcomes.judge(step, since=state.monitored)
+        outcomes = store.outcomes.judge(step, since=_judged_until(store, step))
         found = tracking.look_afresh(store, champion, model)
         corrected, spoiling = store.labelled.far_corrections(since=state.monitored, made=attempt.seq)
         many = max(signals.FEWEST_CORRECTED, MANY_CORRECTED * (state.standing.window.records if state.standing else 0))
@@ -68,6 +68,16 @@ def _monitor(store: Store, now: datetime) -> Watch:
         _publish(step, champion, decision.signals)
         state.monitored = step.seq
     return Watch(outcomes, list(decision.signals), decision.reason, found)
+
+
+def _judged_until(store: Store, step: Step) -> int:
+    """Once a damaged file of sets is restored, the labels that came meanwhile are due."""
+    state, lost = step.state, tuple(store.lost())
+    if not state.lost_answers:
+        state.whole_until = state.monitored
+    is_restored = bool(set(state.lost_answers) - set(lost))
+    state.lost_answers = lost
+    return state.whole_until if is_restored else state.monitored
 
 
 def stands(outcomes: Outcomes, level: float, store: Store, model: Model) -> Standing:

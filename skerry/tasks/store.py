@@ -28,6 +28,7 @@ class Stored:
     repeats: int
     labels: int = 0
     unmatched: int = 0  # labelled rows whose records have not come yet
+    corrected: int = 0  # stored labels that it gave another value
     changed: int = 0  # rows that gave a stored record other features
     withdrawn: int = 0  # stored rows that a newer export no longer has
     same_as: str | None = None  # the earlier file with this content, in which case nothing changed
@@ -49,18 +50,14 @@ def store_file(store: Store, validated: Validated, now: datetime, mode: Mode = N
     anonymous = store.schema.keyed_by == "row" and not staged.keeps_ids
     with store.step("ingest", now) as step:
         incoming = store.intake.open(step, staged)
-        if to is None and staged.unknown and incoming.changes_nothing():
-            overlap.check_unknown(staged, step.state)
-        if store.schema.keyed_by == "time" and staged.has_records and mode != "replace" and not staged.keeps_ids:
-            overlap.check_same_records(incoming)
+        unmatched = incoming.unmatched()
+        _check(incoming, unmatched, mode, to)
         echoes = _echoes(incoming, mode, to) if anonymous and mode != "append" else []
         with_labels = not (echoes and to == "score")
         withdrawn = incoming.replace(echoes) if echoes and with_labels else 0
         changed = incoming.add_records(anonymous=anonymous and with_labels) if staged.has_records else 0
         labels = incoming.add_labels() if with_labels else 0
-        unmatched = 0 if staged.has_records else incoming.unmatched()
-        if unmatched and store.schema.keyed_by == "id":
-            overlap.check_spelling(incoming, unmatched)
+        corrected = incoming.corrected()
         overlap.remember(staged, step.state)
         stored = incoming.close(quarantined=validated.quarantined, repeats=validated.repeats, labels=labels)
         _publish_checks(step, validated)
@@ -74,12 +71,27 @@ def store_file(store: Store, validated: Validated, now: datetime, mode: Mode = N
         quarantined=validated.quarantined,
         repeats=validated.repeats,
         labels=labels,
-        unmatched=unmatched,
+        unmatched=0 if staged.has_records else unmatched,
+        corrected=corrected,
         changed=changed,
         withdrawn=withdrawn,
         hints=staged.hints,
         checks=validated.checks,
     )
+
+
+def _check(incoming: Incoming, unmatched: int, mode: Mode, to: Purpose) -> None:
+    staged, keyed_by = incoming.staged, incoming.schema.keyed_by
+    if to is None and staged.unknown:
+        if incoming.changes_nothing():
+            overlap.check_unknown(staged, incoming.step.state)
+        overlap.check_renamed(incoming)
+    if staged.keeps_ids:  # a part of a replay
+        return
+    if keyed_by == "time" and mode != "replace":
+        overlap.check_same_records(incoming)
+    if keyed_by == "id":
+        overlap.check_spelling(incoming, unmatched)
 
 
 def _echoes(incoming: Incoming, mode: Mode, to: Purpose) -> list[Echo]:

@@ -52,7 +52,7 @@ def validate(store: Store, staged: Staged) -> Validated:
                 rejects.append(_rejects(staged, rows, lines, check))
 
     refused, repeats = _leave_out(store, staged, pa.concat_tables(rejects))
-    advice = _markers(store, refused)
+    advice = _markers(store, refused) + _bounds(store, refused)
     _check_share(store, staged, refused, advice)
     new_suite = suite.as_json(written) if saved is None and staged.has_records and len(first) else None
     staged = replace(staged, hints=[*staged.hints, *advice])
@@ -147,6 +147,15 @@ def _markers(store: Store, refused: pd.DataFrame) -> list[str]:
     counts = cells[~cells.str.contains(r"\d")].value_counts()
     words = list(counts.index[counts > 1][: markers.MOST_WORDS])
     return [markers.remedy(words, store.settings)] if words else []
+
+
+def _bounds(store: Store, refused: pd.DataFrame) -> list[str]:
+    beyond = set(refused.loc[refused["reason"].str.endswith("be_between"), "column_name"])
+    return [
+        f"Labels of {name!r} must lie within {list(ends)}, by `bounds` in skerry.toml."
+        for name, ends in (store.settings.bounds or {}).items()
+        if name in beyond
+    ]
 
 
 def _check_share(store: Store, staged: Staged, refused: pd.DataFrame, advice: list[str]) -> None:

@@ -1,6 +1,8 @@
 """Shows a staged file to a rule in the types that the rule's author had in mind."""
 
+import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +48,20 @@ class View:
         if not own and "row_count" not in rule["type"]:  # it is about which columns there are
             frames = iter([next(frames)])
         for rows in frames if suite.is_by_row(rule) else [pd.concat(frames)]:
+            if len(own) > 1:  # Great Expectations would count a label that has not come as a failure
+                rows = rows.dropna(subset=[name for name in own if name in self.schema.target_names])
+            rows = _as_compared(rows, rule, suite.condition_columns(rule, self.schema))
             yield _matched(rows, rule) if "column" in rule["kwargs"] else (rows, rule)
+
+
+def _as_compared(rows: pd.DataFrame, rule: Rule, names: list[str]) -> pd.DataFrame:
+    """Ids and segments that are numbers, as numbers, unless the condition has digits in quotes."""
+    if not names or re.search(r"""['"]-?\d""", str(rule["kwargs"]["row_condition"])):
+        return rows
+    for name in (name for name in names if pd.api.types.is_string_dtype(rows[name])):
+        with suppress(ValueError):
+            rows = rows.assign(**{name: pd.to_numeric(rows[name])})
+    return rows
 
 
 def _matched(rows: pd.DataFrame, rule: Rule) -> tuple[pd.DataFrame, Rule]:

@@ -159,7 +159,7 @@ def _without_headers(block: Block, header: list[str]) -> Block:
 def second_table(line: int) -> str:
     return (
         f"line {line:,} is another header, so a second table may start there. Save each table in a file of its own "
-        "or, if they are parts of one, delete that line."
+        "or, if they are parts of one with the same columns, delete that line."
     )
 
 

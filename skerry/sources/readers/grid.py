@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
@@ -63,6 +63,16 @@ def numbered(batches: Iterable[list[pa.Array]]) -> Iterator[Block]:
 
 def block_rows(width: int) -> int:
     return min(65_536, 1_000_000 // max(width, 1))
+
+
+def add_names(known: dict[str, None], names: Collection[str]) -> None:
+    """Those of one more part or object. Under two spellings, one column would be read as two half-empty ones."""
+    if new := [name for name in names if name not in known]:
+        absent = {fold(name): name for name in known if name not in names}
+        for name in (name for name in new if fold(name) in absent):
+            raise Refusal(f"some of it has {absent[fold(name)]!r} where some has {name!r}. Use one spelling.")
+        known.update(dict.fromkeys(new))
+        check_width(len(known))
 
 
 def check_width(width: int) -> None:

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from skerry.sources.readers.cells import MIXED, count, is_numeric, is_stray, matches, only, thin
+from skerry.sources.readers.cells import count, is_stray, matches, only, thin
 from skerry.storage.schema import Mark
 
 
@@ -21,7 +21,6 @@ SPELLING: dict[Mark, str] = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\."
 ANY_NUMBER = "|".join(SPELLING.values())
 AMBIGUOUS = r"[+-]?[1-9]\d{0,2}[.,]\d{3}"
 _INFINITE = r"(?i)[+-]?inf(?:inity)?"
-LARGEST_SHARE = 2  # few percentages pass 200
 CURRENCY = r"[A-Z]{0,2}[$¢£¥₠-₿]"
 _UNIT = re.compile(rf"[-+(]?({CURRENCY})? ?[-+]?[\d.,' ]*\d\s?({CURRENCY}|%|°?[^\W\d][a-zA-Z/²³]{{0,7}}|°)?\)?")
 
@@ -104,13 +103,6 @@ def in_doubt(text: pa.Array, mark: Mark | None, *, known: bool) -> str | None:
         signs = "" if known else "," if mark else ".,"
     doubtful = marked.filter(matches(marked, rf"\D*[1-9]\d{{0,2}}[{signs}]\d{{3}}\D*")) if signs else text[:0]
     return doubtful[0].as_py() if len(doubtful) else None
-
-
-def may_be_fractions(cells: pa.Array) -> bool:
-    """Whether the numbers that are stored with no % sign are all as small as shares of 1 would be."""
-    if cells.type == MIXED:
-        cells = cells.field("number").filter(pc.invert(pc.ends_with(cells.field("text"), "%")))
-    return is_numeric(cells) and 0 < (pc.max(pc.abs(cells.cast(pa.float64(), safe=False))).as_py() or 0) < LARGEST_SHARE
 
 
 def sentinels(missing: Sequence[str]) -> list[float]:

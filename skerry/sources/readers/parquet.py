@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from skerry.errors import Refusal
 from skerry.sources.readers.durations import from_intervals
-from skerry.sources.readers.grid import Grid, block_rows, numbered
+from skerry.sources.readers.grid import Grid, add_names, block_rows, numbered
 
 LOGS = {
     "_delta_log": "Delta Lake",
@@ -33,10 +33,11 @@ NOTES = (
 
 def open_parquet(path: Path) -> Grid:
     files = _parts(path) if path.is_dir() else {path: {}}
-    header: list[str] = []
+    known: dict[str, None] = {}
     for file, keys in files.items():
-        names, known = pq.read_schema(file).names, set(header)
-        header += [name for name in [*names, *(key for key in keys if key not in names)] if name not in known]
+        names = pq.read_schema(file).names
+        add_names(known, dict.fromkeys([*names, *keys]))
+    header = list(known) if path.is_dir() else names  # with any name that a file has twice
 
     def batches() -> Iterator[list[pa.Array]]:
         for file, keys in files.items():

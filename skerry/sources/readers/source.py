@@ -16,12 +16,12 @@ import pyarrow.compute as pc
 
 from skerry.arrays import Ints
 from skerry.errors import Refusal, did_you_mean
-from skerry.sources.readers import numbers, times
+from skerry.sources.readers import numbers, percentages, times
 from skerry.sources.readers.cells import as_typed, count, first_rounded, fold, is_stray
 from skerry.sources.readers.contract import Chunk, ReadOptions
 from skerry.sources.readers.convert import CLOCK, FAULTS, convert, filled, guess, is_dated, spelled_numbers
 from skerry.sources.readers.formats import check_broken, data_blocks, open_grid, second_table
-from skerry.sources.readers.grid import HEAD_ROWS, Block, is_number
+from skerry.sources.readers.grid import HEAD_ROWS, Block, hits, is_number
 from skerry.sources.readers.zones import check_zones, zones
 from skerry.storage.schema import Column, Mark
 from skerry.storage.tables import REJECTS
@@ -134,21 +134,13 @@ class Source:
         if column.kind == "number" and column.unit is None:
             seen = guess(column.name, head[0], self._options)
             return column.model_copy(update={"unit": seen and seen.unit})
+        if column.kind == "number":
+            column = percentages.as_sent(head[0], column, self._options, f"Column {column.name!r} of {self.path}")
         if column.kind == "number" and not column.unit:
             # A new currency sign, or a unit that the name already gives, cannot have changed the scale.
             unit = numbers.find_unit(spelled_numbers(head[0]))
-            if unit == "%":
-                raise Refusal(
-                    f"Column {column.name!r} of {self.path} has percentages, and the first file had plain numbers, in "
-                    "which 45% may have been 45 or 0.45. Write them as the first file did."
-                )
             if unit and (f"({unit})" in column.name or re.fullmatch(numbers.CURRENCY, unit)):
                 return column.model_copy(update={"unit": unit})
-        if column.unit == "%" and numbers.may_be_fractions(head[0]):
-            raise Refusal(
-                f"Column {column.name!r} of {self.path} had percentages in the first file, and has small plain numbers "
-                "here, in which 0.45 may be 45% or 0.45%. Save it as CSV or xlsx, with the % signs."
-            )
         if column.kind != "time" or (len(head) == 1 and is_dated(head[0])):
             return column
         blocks = (
@@ -212,11 +204,15 @@ class Source:
             )
 
     def _check_no_header(self, block: Block, words: Ints, typed: int) -> None:
-        """After a gap, a row with other words in all its `typed` columns and sound rows below it heads a new table."""
-        is_header = (words[1:-1] == typed) & (np.diff(block.lines)[:-1] > 1) & (words[2:] == 0)
-        for row in (np.flatnonzero(is_header) + 1).tolist()[:HEAD_ROWS] if typed > 1 else ():
+        """A row with words in all its `typed` columns may be the names of the rows below it."""
+        for row in np.flatnonzero(words[:-1] == max(typed, 1)).tolist()[:HEAD_ROWS]:
             cells = [_shown([column], [row])[0] for column in block.columns]
-            if len(set(cells)) == len(cells) and not any(map(is_number, cells)):
+            if words[row + 1] or len(set(cells)) < len(cells) or any(map(is_number, cells)):
+                continue
+            is_same = all(fold(cell) == fold(name) for cell, name in zip(cells, self._grid.header, strict=True) if name)
+            is_akin = 2 * hits(cells, self.names) >= len(self.names)
+            after_gap = row > 0 and block.lines[row] - block.lines[row - 1] > 1
+            if (is_akin and not is_same) or (after_gap and (is_same or typed > 1)):
                 raise Refusal(f"Cannot read {self.path}: {second_table(block.lines[row])}")
 
     def _converted(self, columns: dict[str, Column]) -> Iterator[Chunk]:

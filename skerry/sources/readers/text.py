@@ -14,7 +14,7 @@ from pydantic_core import from_json
 from skerry.errors import Refusal
 from skerry.sources.readers.contract import ReadOptions
 from skerry.sources.readers.delimited import open_delimited
-from skerry.sources.readers.grid import Block, Grid, Reject, check_width
+from skerry.sources.readers.grid import Block, Grid, Reject, add_names
 
 BLOCK_CHARACTERS = 4_000_000  # large enough for Arrow's work to outweigh Python's
 LONGEST_LINE = 8_000_000
@@ -69,11 +69,11 @@ def _open_json_lines(stretches: Callable[[], Iterator[str]]) -> Grid:
                         rejects.append((line, None, raw.strip(), "not a JSON object"))
             yield found, rejects
 
-    keys: dict[str, object] = {}
+    keys: dict[str, None] = {}
     for found, _ in objects():  # a key may first appear on the last line
         for record in found.values():
-            keys.update(record)
-        check_width(len(keys))
+            if not record.keys() <= keys.keys():
+                add_names(keys, record)
 
     def blocks() -> Iterator[Block]:
         for found, rejects in objects():
