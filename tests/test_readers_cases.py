@@ -135,6 +135,7 @@ def test_a_stray_cell_costs_only_its_row(read, cells, stray):
         ("a,b\n1.500,x\n", {"a": [1.5], "b": ["x"]}),
         ("Office,a link\nChange by year,\n,\nyear,change\n2014,-9\n", {"year": [2014], "change": [-9]}),
         ("a,b\nx\0,1\n", {"a": ["x"], "b": [1]}),
+        ('a,b\n""\nx,1\n', {"a": ["x"], "b": [1]}),
         ("a,b\n\nx,1\n", {"a": ["x"], "b": [1]}),
         ("a,b,c\n1,2\n3,4\n", {"a": [1, 3], "b": [2, 4], "c": [None, None]}),
         ("a,b,c\n1,2,3\n3,4\n5,6\n", {"a": [1], "b": [2], "c": [3], "!": [(3, "3,4"), (4, "5,6")]}),
@@ -376,6 +377,8 @@ def test_a_percentage_is_the_same_in_a_workbook_as_in_text(opened, read):
     percent, plain = (Column(name="x", kind="number", unit=unit, decimal=",") for unit in ("%", ""))
     assert read(sheet, percent)["x"] == [45, 7.1, 100, 12]
     assert read(percent_sheet((0.45, "0%")), plain)["x"] == [0.45]
+    stray = percent_sheet(*[(7, "0")] * 3, (0.45, "0%"))
+    assert read(stray, plain.model_copy(update={"as_shown": True})) == {"x": [7] * 3, "!": [(5, "45%")]}
     assert read(parquet(x=[45.0, 0.5]), percent)["x"] == read(column_of("45|0,5"), percent)["x"] == [45, 0.5]
     for content, column in [
         (parquet(x=[0.45]), percent),

@@ -107,6 +107,8 @@ def _convert_numbers(cells: pa.Array, column: Column, options: ReadOptions) -> t
             if column.unit == "%":  # the text has the percentage of a stored fraction
                 shown = numbers.to_numbers(only(text, stored.is_valid()), ".", "%")
                 stored = pc.coalesce(shown, stored)
+            elif column.as_shown:  # as in text, a percentage among plain numbers costs its row
+                stored = only(stored, pc.invert(pc.ends_with(text, "%")))
             values = pc.coalesce(stored, values)
         unread = pc.and_(text.is_valid(), values.is_null()).to_numpy(zero_copy_only=False)
     doubles = values.to_numpy(zero_copy_only=False)

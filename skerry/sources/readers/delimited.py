@@ -140,7 +140,7 @@ def _block(
         to_end = pc.utf8_length(records.text).to_numpy()[::-1].cumsum()[::-1]
         if not is_last and len(cut := np.flatnonzero((records.widths == 0) & (to_end < 2 * MAX_CELL_LENGTH))):
             records, held = records[: cut[0]], "".join(records.text[cut[0] :].to_pylist())
-        is_blank = pc.match_substring_regex(records.text, f"^[\\s\xa0\x1a{separator}]*$")
+        is_blank = pc.match_substring_regex(records.text, f'^([\\s\xa0\x1a{separator}]|"")*$')
         records = records[~is_blank.to_numpy(zero_copy_only=False)]
         fits = np.isin(records.widths, widths)
         ragged, records = records[~fits][: MOST_BROKEN + 1], records[fits]  # more would refuse the file anyway
