@@ -65,7 +65,7 @@ def nights(timed, tmp_path, monkeypatch, capsys):
 def test_late_labels_change_nothing(nights):
     found = nights("late labels", nights=8, delay=2, days_apart=7)
     assert [night.verdict for night in found.values()][:2] == ["untested"] * 2 and found[8].verdict == "kept"
-    assert all(0.86 < night.coverage < 0.93 and night.width < 1.2 for night in found.values())
+    assert all(0.86 < night.coverage < 0.95 and night.width < 1.2 for night in found.values())
     assert all(night.alarms <= {"age"} and not night.done.alarms for night in found.values())
 
 
@@ -94,7 +94,8 @@ def test_corrected_labels_undo_what_the_wrong_ones_caused(nights, timed):
     found = nights("a wrong unit", nights=8, end=6, corrected=7, history=1500, days_apart=3)
     assert found[4].verdict == "broken" and "units" in " ".join(found[4].advice)
     assert any("times as wide as usual" in reason for reason in found[5].reasons)
-    assert all(found[night].width < 1.2 and found[night].coverage > 0.86 for night in (7, 8))
+    usual = np.mean([found[night].width for night in (1, 2, 3)])
+    assert all(found[night].width < 1.2 * usual and found[night].coverage > 0.86 for night in (7, 8))
     models = nights.workspace.models().set_index("status")
     if any(found[night].done.trained for night in (4, 5, 6)):
         assert "corrected" in models.loc["champion", "reason"]

@@ -23,6 +23,7 @@ from skerry.density.units import Units
 LEAST_RATIO = 1.5  # between large and small labels; below it a logarithm is as good as straight
 SKEWED = 3  # how much longer the upper tail is than the lower; five Gaussians fit less than this as it is
 WIDE_RATIO = 20  # between large and small labels: noise in proportion to size then strains the networks' precision
+VAST_RATIO = 200  # beyond which no milder bend can give the small labels sets of their own size
 CLEAR_GAIN = 0.05  # nats: what two short trials of one setting differ by, and a bend has a long tail to pay for
 DEEP = 0.25  # of a small label: a bend here is a logarithm for all that are not next to zero
 
@@ -78,7 +79,8 @@ def bends_to_try(targets: Targets, u: Floats, *, has_time: bool) -> Floats:
             least, small, middle, large = np.quantile(sizes, [0.01, 0.2, 0.5, 0.99])
             is_skewed = large - middle > SKEWED * (middle - least)
             if large > LEAST_RATIO * least and (is_skewed or large > WIDE_RATIO * small or has_time):
-                bends[1:, j] = middle, max(DEEP * least, float(target.whole))
+                deep = max(DEEP * least, float(target.whole))
+                bends[1:, j] = deep if large > VAST_RATIO * small else middle, deep
     return bends if bends.any() else bends[:1]
 
 

@@ -25,6 +25,7 @@ FEWEST_ROWS = 20  # after a break, where earlier rows would judge the wrong thin
 AMPLE_ROWS = 250  # after a break: with fewer, a new model's threshold is less sure than the champion's corrected one,
 CLEAR = 2  # so it has to gain this many standard errors,
 LEAST_GAIN = 0.2  # and this share of the score, as the rows may all be of one day
+JOLT = 0.25  # of a set's width, or nearly a σ: a larger move within a week is no small matter
 LENIENCE = 1.1  # what it may cost to be rid of a champion that is known to be at fault
 
 
@@ -69,9 +70,12 @@ def gate(store: Store, challengers: Sequence[Model], reason: str) -> Ruling:
     judged = np.flatnonzero(turns >= min(champion.seq, turns[-RECENT_ROWS:][0]))
     trial = _Trial(store, rows, turns, judged, _in_the_next_week(rows[judged], challengers[0]))
 
-    (best, own), *narrower = ((model, trial.scores(model)) for model in challengers)
+    is_ample = len(judged) >= AMPLE_ROWS
+    # Trained across a recent jump, a model may take it for a slope or a weekday. That shows on no day that it has seen.
+    steady = [one for one in challengers if not (store.state.break_is_new and is_ample and trial.jolts(one, defender))]
+    (best, own), *narrower = ((model, trial.scores(model)) for model in steady or challengers)
     for model, scores in narrower:  # one that has learned from fewer rows must not win by luck
-        if _clearly_less(scores, own) or (len(judged) >= AMPLE_ROWS and scores.mean() < own.mean()):
+        if _clearly_less(scores, own) or (is_ample and scores.mean() < own.mean()):
             best, own = model, scores
     other = trial.scores(defender)
     if best.origin.span.training:
@@ -85,7 +89,7 @@ def gate(store: Store, challengers: Sequence[Model], reason: str) -> Ruling:
     alarms = [alarm.signal for alarm in store.state.alarms]
     if _is_for_corrections(store):
         wins = is_nearly_as_good
-    elif store.state.break_is_new and len(judged) < AMPLE_ROWS:
+    elif store.state.break_is_new and not (is_ample and steady):
         wins = _clearly_less(own, other)
         figures += ", where it takes a clear gain"
     else:
@@ -120,6 +124,18 @@ class _Trial:
         if self.ahead is not None:
             scores += sets_for(self.ahead).width() - sets.width()
         return np.asarray(np.nanmean(scores / spreads(rows.y), axis=1))
+
+    def jolts(self, model: Model, champion: Model) -> bool:
+        """Whether, on any day of the next week, it would move a target away from where the champion expects it."""
+        if self.ahead is None or (trend := model.ensemble.trend) is None:
+            return False
+        compute, rows = compute_for(self.store.settings), self.rows[self.judged]
+        name, day = model.ensemble.columns[trend.time], np.arange(len(rows)) % 7
+        week = self.ahead.assign(**{name: self.ahead[name] + pd.to_timedelta(day, "D")})
+        own, other = (one.medians(week, compute) - one.medians(rows.table, compute) for one in (model, champion))
+        (usual,) = champion.sets(rows.table, self.store.settings.level[:1], compute, segments=rows.segments)
+        moves = pd.DataFrame(own - other).groupby(day).mean().abs().max()
+        return bool((moves > JOLT * usual.width().mean(0)).any())
 
 
 def _clearly_less(scores: Floats, others: Floats) -> bool:
