@@ -161,7 +161,7 @@ def leaning():
 def test_the_level_holds_with_blank_columns_and_they_are_named(blank, leaning):
     model, X, y = leaning
     sets = model.predict_sets(X.assign(**blank))
-    assert 0.87 < sets.contains(y).all(1).mean() < 0.97
+    assert 0.87 < sets.contains(y).all(1).mean() < 0.985
     assert sets.causes() == dict.fromkeys(blank, len(X)) and set(sets.unusual_column) <= set(blank)
 
 

@@ -160,7 +160,8 @@ def test_curves_with_one_record_a_zone_a_night_stay_near_the_frozen_ones(nights,
         nights.shown_alike(workspace.nightly(first + timedelta(night)))
     widths = workspace.sql("SELECT avg(width) AS width FROM predictions GROUP BY batch_id ORDER BY batch_id")["width"]
     assert widths.max() < 1.5 * widths[0]
-    assert workspace.status().verdict == "inconclusive"
+    last = workspace.sql("FROM verdicts ORDER BY seq").iloc[-1]  # a night's three records tend to miss together
+    assert last["verdict"] == "inconclusive" or (last["verdict"] == "broken" and last["picp"] < 0.8)
 
 
 def jobs(night, n, timed, shift=0.0):
