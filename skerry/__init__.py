@@ -8,17 +8,29 @@ from skerry.version import __version__
 
 if TYPE_CHECKING:
     from skerry.estimator.beta_optim import BetaOptim
+    from skerry.estimator.judging import SCORERS, compare, predict_sets
     from skerry.estimator.regressor import DisjointRegressor
     from skerry.estimator.sets import PredictionSets
     from skerry.workspace import Workspace
 
-__all__ = ["BetaOptim", "DisjointRegressor", "PredictionSets", "Refusal", "Workspace", "__version__"]
+__all__ = [
+    "SCORERS",
+    "BetaOptim",
+    "DisjointRegressor",
+    "PredictionSets",
+    "Refusal",
+    "Workspace",
+    "__version__",
+    "compare",
+    "predict_sets",
+]
 
 _HOMES = {
     "BetaOptim": "skerry.estimator.beta_optim",
     "DisjointRegressor": "skerry.estimator.regressor",
     "PredictionSets": "skerry.estimator.sets",
     "Workspace": "skerry.workspace",
+    **dict.fromkeys(["SCORERS", "compare", "predict_sets"], "skerry.estimator.judging"),
 }
 
 

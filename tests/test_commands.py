@@ -4,6 +4,7 @@ import io
 import json
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import duckdb
@@ -190,3 +191,12 @@ def test_a_column_that_is_known_only_afterwards_is_named_and_the_level_holds_wit
     shop(5000, 50).drop(columns="sales").assign(invoiced=None, note="n").to_csv(WS / "inbox/new.csv", index=False)
     assert "invoiced fails expect_column_values_to_not_be_null in 50 rows" in cli("nightly").out
     assert query(WS, "FROM outcomes")["covered"].mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_bounds_are_declared_on_the_command_line(cli):
+    shop(0, 50).to_csv("rows.csv", index=False)
+    options = ["ingest", "rows.csv", "--target", "sales", "--target", "returns", "--id", "order"]
+    assert "share=0:1" in cli(*options, "--bounds", "sales=0,99", status=2).err
+    cli(*options, "--bounds", "sales=-5:99", "--bounds", "returns=0:")
+    saved = tomllib.loads(Path("skerry-workspace/skerry.toml").read_text())
+    assert saved["bounds"] == {"sales": [-5, 99], "returns": [0, float("inf")]}

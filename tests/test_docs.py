@@ -63,7 +63,7 @@ def test_the_readme(page, cli, monkeypatch):
     shop(0, 300).rename(columns={"sales": "revenue"}).to_csv("sales.csv", index=False)
     shop(300, 9).drop(columns="sales").to_csv("new.csv", index=False)
     printed, names = follow(page, cli)
-    assert "Scored 9 records" in printed and len(names["sets"]) == 300
+    assert "Scored 9 records" in printed and len(names["sets"]) == (100 if "model" in names else 300)
 
 
 @editions("docs/tutorial.md")

@@ -72,7 +72,7 @@ def test_a_library_model_gives_the_same_sets_and_can_be_saved_again():
     assert (model.level, model.bounds, model.random_state) == (0.8, {"sales": (0, None)}, 3)
     model.save("again")
     for loaded in (model, DisjointRegressor.load("again")):
-        pd.testing.assert_frame_equal(loaded.predict_sets(X).to_pandas(), wanted, rtol=1e-3, atol=1e-3)
+        pd.testing.assert_frame_equal(loaded.predict_sets(X).to_pandas()[wanted.columns], wanted, rtol=1e-3, atol=1e-3)
 
 
 def test_a_workspaces_model_gives_the_sets_that_it_published():

@@ -2,11 +2,14 @@
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from skerry.errors import Refusal
 
 if TYPE_CHECKING:
     from skerry.workspace import Workspace
@@ -38,6 +41,7 @@ TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "time": (list[str], "COL", "A column that gives a record's time. Several combine."),
     "ignore": (list[str], "COL", "A column to leave out. Can be repeated."),
     "missing": (list[str], "TEXT", "Another spelling of an empty cell, as in --missing=-200. Can be repeated."),
+    "bounds": (list[str], "COL=LOW:HIGH", "Values that a target cannot pass, as in wait=0: too. Can be repeated."),
     "entity": (str, "COL", "Keep each entity on one side of the split."),
     "segment": (str, "COL", "Hold the level within each segment."),
     "time_format": (str, "FORMAT", "A strptime format for the time columns, joined by a space."),
@@ -56,12 +60,24 @@ def open_workspace(folder: Path, **hooks: Any) -> "Workspace":
     return Workspace(folder, **hooks)
 
 
+def _bounds(text: str) -> tuple[str, tuple[float, float]]:
+    """An end that is left out is no bound."""
+    name, _, ends = text.rpartition("=")
+    with suppress(ValueError):
+        lower, upper = ends.split(":")
+        if name:
+            return name, (float(lower or "-inf"), float(upper or "inf"))
+    raise Refusal(f"--bounds {text!r} is not a target with its two ends. Write it as share=0:1, or as wait=0: for one.")
+
+
 def describes_table(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the table options. Those that were typed reach it as the dictionary `options`."""
 
     @wraps(command)
     def wrapper(**arguments: Any) -> None:
         typed = {name: value for name in TABLE_OPTIONS if (value := arguments.pop(name)) not in (None, [])}
+        if "bounds" in typed:
+            typed["bounds"] = dict(map(_bounds, typed["bounds"]))
         command(options=typed, **arguments)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]

@@ -85,7 +85,7 @@ class Sets:
 
     def holds(self, y: Any) -> Bools:
         """For each piece, whether its label is inside it."""
-        labels = self._labels(y)
+        labels = self.labels(y)
         if labels.shape != self.pieces.shape:
             raise Refusal(f"y has shape {labels.shape}, but these sets are for {self.pieces.shape}.")
         actual = np.repeat(labels.ravel(), self.pieces.ravel())
@@ -95,7 +95,8 @@ class Sets:
         """(n, T): whether each label is inside its set. A missing label is not."""
         return np.asarray(np.logical_or.reduceat(self.holds(y), self.starts).reshape(self.pieces.shape))
 
-    def _labels(self, y: Any) -> Floats:
+    def labels(self, y: Any) -> Floats:
+        """(n, T): y, with its columns matched to the targets."""
         if self.index is not None:
             check_order(X=pd.DataFrame(index=self.index), y=y)
         return as_labels(y, self.targets)[0]
@@ -122,7 +123,11 @@ class Sets:
         return pa.table(columns | {"lower": self.lower, "upper": self.upper, "probability": self.probability})
 
     def to_pandas(self) -> pd.DataFrame:
-        return self.to_arrow().to_pandas()
+        """The columns of `to_arrow`, then the row's label in X's `index`, and whether it is `unusual`."""
+        pieces = self.to_arrow().to_pandas()
+        rows = pieces["row"].to_numpy()
+        index = rows if self.index is None else self.index.to_flat_index()[rows]
+        return pieces.assign(index=index, unusual=self.unusual[rows])
 
 
 def _decimals(pieces: list[tuple[float, float, float]], spacing: float) -> int:

@@ -37,7 +37,8 @@ class Compute:
         if device.split(":")[0] not in ("cpu", "cuda"):
             raise Refusal(f"There is no device {device!r}. Use 'auto', 'cpu', 'cuda' or 'cuda:N'.")
         if device == "cpu":
-            return cls(torch.device(device), threads if threads and threads > 0 else CORES)
+            threads = threads or -1  # as in scikit-learn, -1 is all cores and -2 all but one
+            return cls(torch.device(device), threads if threads > 0 else max(CORES + 1 + threads, 1))
         if not torch.cuda.is_available():
             raise Refusal(f"The device is {device!r}, but torch finds no GPU here. Use 'auto' or 'cpu'.")
         return cls(torch.device(device), 1)

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
@@ -41,7 +42,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         bounds: (lower, upper) for every target, or a mapping from a target's name to them.
             None is inferred, and ±inf is none.
         device: "auto", "cpu" or "cuda".
-        n_jobs: how many cores to use; all by default.
+        n_jobs: how many cores to use; all by default, and -2 is all but one.
         random_state: the seed.
     """
 
@@ -145,10 +146,21 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return medians[:, 0] if self.model_.origin.flat else medians
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """R² of the medians, with y's columns matched as in `fit`."""
+        """R² of the medians, with y's columns matched as in `fit`. Each target counts by the labels that it has."""
         check_is_fitted(self)
         check_order(X=X, y=y, sample_weight=sample_weight)
-        return float(super().score(X, as_labels(y, self.model_.targets.names)[0], sample_weight))
+        labels = as_labels(y, self.model_.targets.names)[0]
+        medians = self.model_.medians(self._table(X), self._compute())
+        check_rows(len(medians), len(labels), "y")
+        weights = np.ones(len(labels)) if sample_weight is None else np.asarray(sample_weight)
+        check_rows(len(labels), len(weights), "sample_weight")
+        columns = zip(labels.T, medians.T, ~np.isnan(labels.T), strict=True)
+        each = [
+            r2_score(own[has], median[has], sample_weight=weights[has]) for own, median, has in columns if has.any()
+        ]
+        if not each:
+            raise Refusal("y has no label to score the medians by. Pass rows that have some.")
+        return float(np.mean(each))
 
     def save(self, folder: str | PathLike[str]) -> None:
         check_is_fitted(self)
@@ -162,6 +174,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
         tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.multi_output = True
         return tags
 

@@ -22,5 +22,5 @@ class PredictionSets(Sets):
 
     def plot(self, y: Any = None, **options: Any) -> "Figure":
         """Draw the first rows' sets, with their labels if given. `skerry.plots.sets.plot_sets` has the options."""
-        labels = None if y is None else self._labels(y)
+        labels = None if y is None else self.labels(y)
         return plot_sets(self, labels, **options)

@@ -13,6 +13,8 @@ from skerry.choices import MAX_TARGETS
 from skerry.errors import Refusal
 from skerry.frames.names import are_placeholders, names_of, numbered, select
 
+MOST_SPARSE_CELLS = 250_000_000  # 2 GB once they are dense
+
 
 def as_table(X: Any, names: Sequence[str] | None = None, by_name: bool = True) -> tuple[pd.DataFrame, bool]:
     """X as a frame with text column names, and whether it came with names of its own.
@@ -20,7 +22,14 @@ def as_table(X: Any, names: Sequence[str] | None = None, by_name: bool = True) -
     Given `names`, those columns are taken: by name where both sides have names, and otherwise by position.
     """
     if issparse(X):
-        raise Refusal("X is sparse, and sparse input is not supported. Pass X.toarray().")
+        if np.prod(X.shape, dtype=float) > MOST_SPARSE_CELLS:
+            raise Refusal(
+                f"X is sparse, and the networks would need all {X.shape[0]:,} × {X.shape[-1]:,} cells; the limit is "
+                f"{MOST_SPARSE_CELLS:,}. Pass categories as text and not one-hot, or fewer rows at a time."
+            )
+        X = X.toarray()
+    if isinstance(X, dict) and X and not any(map(pd.api.types.is_list_like, X.values())):
+        X = [X]  # one row
     table = as_frame(X)
     named = table is not None
     if table is None:
