@@ -374,3 +374,14 @@ def test_a_few_new_rows_do_not_hide_a_renamed_target_nor_features_a_respelled_id
     with pytest.raises(Refusal, match="'100' for '000100'"):
         store(new.astype({"order": int}))
     assert store(new.astype({"order": int}).assign(price=9)).stored == 51
+
+
+def test_a_workspace_whose_ids_lack_the_segment_keeps_them_and_refuses_another_segment():
+    store(hourly("north", 100), target="y", time="at", segment="site")
+    marker = json.loads((WS / "workspace.json").read_text())
+    del marker["schema"]["segment_in_id"]  # as in format 1
+    (WS / "workspace.json").write_text(json.dumps(marker))
+    store(hourly("north"))
+    assert "2026-01-01" in set(query(WS, "FROM records")["record_id"])
+    with pytest.raises(Refusal, match="another series"):
+        store(hourly("north").assign(site="south"))
