@@ -385,3 +385,10 @@ def test_a_workspace_whose_ids_lack_the_segment_keeps_them_and_refuses_another_s
     assert "2026-01-01" in set(query(WS, "FROM records")["record_id"])
     with pytest.raises(Refusal, match="another series"):
         store(hourly("north").assign(site="south"))
+
+
+def test_a_number_cannot_come_to_mean_empty_once_it_may_be_a_stored_label():
+    rows = shop(0, 50).assign(sales=[-200, 1] * 25)
+    store(rows, target=TARGETS, id="order")
+    with pytest.raises(Refusal, match="Start another workspace"):
+        store(rows, missing=["-200"])

@@ -1,6 +1,7 @@
 """Makes a workspace, or applies a command's options to one, and undoes that if the command is refused."""
 
 import json
+import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -83,12 +84,17 @@ def _last_step(layout: Layout) -> int:
 def _check_same_table(layout: Layout, given: settings.Settings, changes: Mapping[str, object]) -> None:
     stored = read_settings(layout)
     for name in changes.keys() & {*settings.ROLES, "missing", "time_format"}:
-        only_adds = name == "missing" and set(given.missing) >= set(stored.missing)  # such rows were quarantined
+        only_adds = name == "missing" and _only_adds_words(given.missing, stored.missing)
         if getattr(given, name) != getattr(stored, name) and not only_adds:
             raise Refusal(
                 f"{layout.root} holds rows that were read with {name} = {getattr(stored, name)!r}, "
                 f"not {changes[name]!r}. Start another workspace with --workspace, or delete this one."
             )
+
+
+def _only_adds_words(given: tuple[str, ...], stored: tuple[str, ...]) -> bool:
+    """Rows with a word among numbers were quarantined. A number such as -200 may be among the stored labels."""
+    return set(given) >= set(stored) and not re.search(r"\d", "".join(set(given) - set(stored)))
 
 
 def _create(layout: Layout, chosen: settings.Settings, describe: Describe) -> None:
