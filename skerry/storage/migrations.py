@@ -18,7 +18,6 @@ from skerry.storage.ledger import STREAMED_ROWS, WHOLE_TABLES, Ledger, Step
 from skerry.storage.schema import Schema
 
 REWRITES = {
-    "format_2_unusual_column": "predictions",
     "format_2_plain_intervals": "intervals",
     "format_2_plain_predictions": "predictions",
     "format_2_plain_outcomes": "outcomes",
@@ -83,8 +82,8 @@ def _migrate(step: Step) -> None:
         if name not in applied:
             sql.run(step.db, f"migrations.{name}")
     if applied:
-        for table in {REWRITES[name] for name in REWRITES.keys() - applied}:
-            _rewrite(step, table)
+        for name in REWRITES.keys() - applied:
+            _rewrite(step, REWRITES[name])
         for name in NEW_TABLES.keys() - applied:
             step.append(NEW_TABLES[name], [])
     sql.run(step.db, "store.set_migrations", names=sorted(_wanted()))

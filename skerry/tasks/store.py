@@ -50,7 +50,7 @@ def store_file(store: Store, validated: Validated, now: datetime, mode: Mode = N
     anonymous = store.schema.keyed_by == "row" and not staged.keeps_ids
     with store.step("ingest", now) as step:
         incoming = store.intake.open(step, staged)
-        unmatched = incoming.unmatched()
+        unmatched = incoming.unmatched() if store.schema.keyed_by == "id" or not staged.has_records else 0
         _check(incoming, unmatched, mode, to)
         echoes = _echoes(incoming, mode, to) if anonymous and mode != "append" else []
         with_labels = not (echoes and to == "score")

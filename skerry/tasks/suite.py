@@ -45,7 +45,9 @@ def columns_of(rule: Rule) -> list[str]:
 def condition_columns(rule: Rule, schema: Schema) -> list[str]:
     """Conditions have several syntaxes, and each spells a column's name out."""
     text = " ".join(_texts(rule["kwargs"].get("row_condition")))
-    return [name for name in columns(schema) if text and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
+    if not text:
+        return []
+    return [name for name in columns(schema) if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)]
 
 
 def _texts(value: object) -> Iterator[str]:

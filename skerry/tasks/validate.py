@@ -77,11 +77,11 @@ def _emptied(store: Store, rows: pd.DataFrame, checks: list[Check]) -> list[Chec
 
 def _present(schema: Schema, staged: Staged) -> list[str]:
     """The columns that the file brings. A target with no label in it has not come yet."""
-    keys = {column.name for column in schema.key_columns.values()}
+    keys, targets = {column.name for column in schema.key_columns.values()}, schema.target_columns
     return [
         name
         for name, (alias, _) in suite.columns(schema).items()
-        if (alias in staged.labelled if alias in schema.target_columns else staged.has_records or name in keys)
+        if (alias in staged.labelled if alias in targets else staged.has_records or name in keys)
     ]
 
 
@@ -98,7 +98,7 @@ def _parts(view: View, rules: list[Rule], present: list[str]) -> Iterator[tuple[
         if due := [rule for rule in shared if number == 0 or expectations.may_fail(rule, rows)]:
             yield rows, due
     for rule in (rule for rule in rules if rule not in shared):
-        names = columns_of(rule) or (present[:1] if "row_count" in rule["type"] else list(suite.columns(view.schema)))
+        names = columns_of(rule) or (present[:1] if "row_count" in rule["type"] else list(view.columns))
         for rows, matched in view.for_rule(rule, [*names, *suite.condition_columns(rule, view.schema)]):
             yield rows, [matched]
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 
 from skerry.errors import WorkspaceFault
 from skerry.sources.readers.cells import spell
-from skerry.storage.schema import Schema
+from skerry.storage.schema import Column, Schema
 from skerry.storage.staging import Staged
 from skerry.tasks import suite
 from skerry.tasks.suite import Rule
@@ -25,9 +26,13 @@ class View:
     staged: Staged
     schema: Schema
 
+    @cached_property
+    def columns(self) -> dict[str, tuple[str, Column]]:
+        return suite.columns(self.schema)
+
     def frames(self, names: Sequence[str], as_typed: Sequence[str] = ()) -> Iterator[pd.DataFrame]:
         """Chunks under the user's names, indexed by line. Times are in UTC, and carry no zone."""
-        known, names = suite.columns(self.schema), list(dict.fromkeys(names))
+        known, names = self.columns, list(dict.fromkeys(names))
         aliases = [known[name][0] for name in names]
         for frame in self.staged.frames(aliases, [known[name][0] for name in as_typed]):
             for alias in frame.select_dtypes("datetimetz"):
@@ -36,14 +41,13 @@ class View:
 
     def is_plain(self, rule: Rule) -> bool:
         """Whether it can share its frames with other rules."""
-        known = suite.columns(self.schema)
-        on_numbers = all(known[name][1].kind == "number" for name in suite.columns_of(rule))
+        on_numbers = all(self.columns[name][1].kind == "number" for name in suite.columns_of(rule))
         is_range = rule["type"] == "expect_column_values_to_be_between" and on_numbers
         return (is_range or rule["type"] == suite.NOT_NULL) and not rule["kwargs"].get("row_condition")
 
     def for_rule(self, rule: Rule, names: Sequence[str]) -> Iterator[tuple[pd.DataFrame, Rule]]:
         """Chunks of these columns or, unless it judges each row alone, all at once; with the rule in their types."""
-        known, own = suite.columns(self.schema), suite.columns_of(rule)
+        known, own = self.columns, suite.columns_of(rule)
         frames = self.frames(names, [name for name in own if suite.is_on_text(rule, known[name][1])])
         if not own and "row_count" not in rule["type"]:  # it is about which columns there are
             frames = iter([next(frames)])

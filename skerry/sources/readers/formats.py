@@ -41,7 +41,7 @@ def _refusing(path: Path) -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise type(refusal)(f"Cannot read {path}: {refusal}") from None
+        raise Refusal(f"Cannot read {path}: {refusal}") from None
     except FileNotFoundError:
         raise Refusal(f"There is no file {path}. Check the name and the folder.") from None
     except PermissionError:

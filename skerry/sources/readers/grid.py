@@ -115,12 +115,11 @@ def find_header(rows: Texts, lines: Sequence[int], options: ReadOptions) -> tupl
     full = [r for r, row in enumerate(cells) if any(row) and 1 + sum(map(bool, row[1:])) > 0.7 * len(used)]
     wordy = list(takewhile(lambda r: not any(map(is_number, cells[r])), full[1:]))
     candidates = full[: 1 + len(wordy) if len(wordy) + 1 < len(full) else 2]
-    known = [r for r, row in enumerate(rows) if hits(row, options.expected)]
-    named = [r for r, row in enumerate(rows) if lines[r] == options.header_row and any(row)]
-    if named and (named[0] in known or not known):  # a later file may come without the first one's title
-        known = named
-    else:
-        known = [r for r in known if r < (full[0] if full else 0) + 20]
+    known = [r for r in range(full[0] + 20 if full else 20)[: len(rows)] if hits(rows[r], options.expected)]
+    for r in (r for r, row in enumerate(rows) if lines[r] == options.header_row and any(row)):
+        # A later file may come without the first one's title.
+        if hits(rows[r], options.expected) or not any(hits(row, options.expected) for row in rows):
+            known = [r]
     at = max(
         known or candidates or [next(r for r, row in enumerate(rows) if any(row))],
         key=lambda r: (

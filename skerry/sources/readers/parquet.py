@@ -18,17 +18,8 @@ LOGS = {
     "metadata/*.metadata.json": "Iceberg",
     "_spark_metadata": "Spark streaming",
 }
-NOTES = (
-    ".md",
-    ".txt",
-    ".json",
-    ".yaml",
-    ".yml",
-    ".log",
-    ".crc",
-    ".html",
-    "$folder$",
-)  # lie beside parts, and hold no rows
+# These lie beside parts, and hold no rows.
+NOTES = (".md", ".txt", ".json", ".yaml", ".yml", ".log", ".crc", ".html", "$folder$")
 
 
 def open_parquet(path: Path) -> Grid:
