@@ -94,6 +94,8 @@ def from_values(values: Sequence[object]) -> pa.Array:
     kinds = set(map(type, values)) - {type(None)}
     if kinds <= {str}:
         return pa.array(values, pa.string())
+    if kinds == {float}:
+        return pa.array(values, pa.float64())
     if kinds == {timedelta}:
         return pa.array(values, pa.duration("us"))
     values = [v / DAY if isinstance(v, timedelta) else v for v in values] if timedelta in kinds else values

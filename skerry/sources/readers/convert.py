@@ -62,6 +62,14 @@ def guess(name: str, cells: pa.Array, options: ReadOptions) -> Column | None:
     return Column(name=name, kind="time")
 
 
+def sources(parts: list[pa.Array], column: Column, options: ReadOptions) -> list[pa.Array]:
+    """A column's cells, with ISO times as if they were stored: those are several times quicker to read and check."""
+    if column.kind != "time" or len(parts) > 1 or is_dated(parts[0]) or column.date_format not in (None, *times.ORDERS):
+        return parts
+    stored = times.from_iso(filled(parts[0], options))
+    return parts if stored is None else [stored]
+
+
 def convert(parts: Sequence[pa.Array], column: Column, options: ReadOptions) -> tuple[pa.Array, pa.Array]:
     """A column's values, and a mask of the cells that are neither values nor missing."""
     cells = parts[0]

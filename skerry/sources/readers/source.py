@@ -19,7 +19,7 @@ from skerry.errors import Refusal, did_you_mean
 from skerry.sources.readers import numbers, percentages, times
 from skerry.sources.readers.cells import as_typed, count, first_rounded, fold, is_stray
 from skerry.sources.readers.contract import Chunk, ReadOptions
-from skerry.sources.readers.convert import CLOCK, FAULTS, convert, filled, guess, is_dated, spelled_numbers
+from skerry.sources.readers.convert import CLOCK, FAULTS, convert, filled, guess, is_dated, sources, spelled_numbers
 from skerry.sources.readers.formats import check_broken, data_blocks, open_grid, second_table
 from skerry.sources.readers.grid import HEAD_ROWS, Block, hits, is_number
 from skerry.sources.readers.zones import check_zones, zones
@@ -49,11 +49,13 @@ class Source:
         for name in self.names:
             self._folded[fold(name)] = None if fold(name) in self._folded else name
         self._marks: dict[str, Mark | None] = {}
+        self._after_head: Iterator[Block] | None = None  # the first to read on need not parse the head again
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._after_head = None
         self._stack.close()
 
     def find(self, name: str) -> str | None:
@@ -114,14 +116,18 @@ class Source:
     def _cells(self, block: Block, name: str) -> pa.Array:
         return block.columns[self._position[self._require(name)]]
 
+    def _sources(self, block: Block, column: Column) -> list[pa.Array]:
+        return sources([self._cells(block, name) for name in column.sources], column, self._options)
+
     @cached_property
     def _head(self) -> Block:
-        return next(data_blocks(self.path, self._grid), None) or Block.from_rows({}, len(self._grid.header), [])
+        self._after_head = data_blocks(self.path, self._grid)
+        return next(self._after_head, None) or Block.from_rows({}, len(self._grid.header), [])
 
     def _blocks(self) -> Iterator[Block]:
         """Every block. The next is parsed while this one is converted, as Arrow releases the GIL."""
         yield self._head
-        rest = islice(data_blocks(self.path, self._grid), 1, None)
+        rest, self._after_head = self._after_head or islice(data_blocks(self.path, self._grid), 1, None), None
         with ThreadPoolExecutor(1) as pool:
             ahead = pool.submit(next, rest, None)
             while block := ahead.result():
@@ -153,7 +159,7 @@ class Source:
     def _with_zone(self, column: Column) -> Column:
         """The column with whether its first times have a zone. If only some have, that stays open."""
         for block in self._blocks():
-            cells = [self._cells(block, name) for name in column.sources]
+            cells = self._sources(block, column)
             values, _ = convert(cells, column, self._options)
             if found := zones(cells, values, column.date_format):
                 return column.model_copy(update={"zoned": found.pop() if len(found) == 1 else None})
@@ -227,7 +233,7 @@ class Source:
             values, rejects, good = {}, list(block.rejects), np.ones(len(block.lines), bool)
             words = np.zeros(len(block.lines), np.int64)
             for alias, column in columns.items():
-                cells = [self._cells(block, name) for name in column.sources]
+                cells = self._sources(block, column)
                 if column.verbatim:
                     self._check_exact(column.name, block)
                 column = self._with_decimal(column, block, respelled=respelled)

@@ -105,6 +105,15 @@ def from_stored(cells: pa.Array) -> pa.Array:
     return only(cells, pc.and_(pc.greater(years, 0), pc.less(years, 10_000))).cast(UTC, safe=False)
 
 
+def from_iso(text: pa.Array) -> pa.Array | None:
+    """Timestamps, if every cell is in ISO 8601, and either all have a zone or none has."""
+    for kind in (pa.timestamp("us"), UTC):
+        with suppress(pa.ArrowInvalid):
+            text.slice(0, 20).cast(kind)  # a cast that fails is slow, so fail on a few
+            return text.cast(kind)
+    return None
+
+
 def _start(text: pa.Array) -> pa.Array:
     """A range of times stands for its start."""
     if not count(matches(thin(text, 20), _RANGE)):
@@ -132,10 +141,8 @@ def to_times(parts: Sequence[pa.Array], style: str | None) -> pa.Array:
         text = only(text, matches(text, r"\d{4,13}(?:[.,]\d+)?"))
         day, clock = per_value(text, partial(_from_number, years=not rest), pa.int64()), 0
     else:
-        for iso in () if rest else (pa.timestamp("us"), UTC):
-            with suppress(pa.ArrowInvalid):
-                text.slice(0, 20).cast(iso)  # a cast that fails is slow, so fail on a few
-                return text.cast(iso).cast(UTC)
+        if not rest and (iso := from_iso(text)) is not None:
+            return iso.cast(UTC)
         days, clocks = pc.extract_regex(_start(text), _DATE_THEN_CLOCK).flatten()
         day, clock = per_value(days, partial(_day, order=style), pa.int64()), to_clock(clocks)
     return pc.add(day, to_clock(_start(rest[0])) if rest else clock).cast(UTC)

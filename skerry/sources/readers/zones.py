@@ -1,7 +1,6 @@
 """Whether a column's times come with a zone, and that this stays as it was in the first file."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -22,11 +21,6 @@ def zones(parts: Sequence[pa.Array], times: pa.Array, date_format: str | None) -
     if len(parts) == 1 and is_dated(parts[0]):
         return {getattr(parts[0].type, "tz", None) is not None}
     text = as_typed(parts[-1]).filter(times.is_valid())
-    for zone in (None, "UTC"):  # for ISO text, a cast is several times quicker than the pattern
-        with suppress(pa.ArrowInvalid):
-            text.slice(0, 1).cast(pa.timestamp("us", zone))  # a cast that fails is slow, so fail on one
-            text.cast(pa.timestamp("us", zone))
-            return {zone is not None}
     if "%" in (style := date_format or ""):
         return {"%z" in style.lower() or style.endswith(("Z", "UTC", "GMT"))}
     zoned = count(matches(pc.utf8_lower(text), f"{ZONED}|{_UNIX}"))
