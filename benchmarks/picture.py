@@ -27,10 +27,9 @@ def main() -> None:
     model = DisjointRegressor(LEVEL, preset=args.preset)
     model.fit(rows.train.X, rows.train.y, X_cal=rows.cal.X, y_cal=rows.cal.y)
     several = model.predict_sets(rows.test.X).pieces[:, 0] > 1
-    calibration = Rows(rows.cal.y, rows.cal.X)
     for name, chosen in (("all", slice(None)), ("with several pieces", several)):
         test = Rows(rows.test.y[chosen], rows.test.X[chosen])
-        evidence = measure(model.model_, calibration, test, LEVEL, Compute.choose())
+        evidence = measure(model.model_, test, LEVEL, Compute.choose())
         print(f"{evidence.rows:,} test rows, {name}, as (sets, plain): {evidence.comparison}")
     titles = [f"Protein structure {k + 1}: RMSD in Å" for k in range(len(evidence.examples))]
     plot_pieces([one for (one,) in evidence.examples], titles).savefig(args.out, dpi=160)

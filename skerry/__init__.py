@@ -8,6 +8,7 @@ from skerry.version import __version__
 
 if TYPE_CHECKING:
     from skerry.estimator.beta_optim import BetaOptim
+    from skerry.estimator.distribution import PredictionDistribution
     from skerry.estimator.judging import SCORERS, compare, predict_sets
     from skerry.estimator.regressor import DisjointRegressor
     from skerry.estimator.sets import PredictionSets
@@ -17,6 +18,7 @@ __all__ = [
     "SCORERS",
     "BetaOptim",
     "DisjointRegressor",
+    "PredictionDistribution",
     "PredictionSets",
     "Refusal",
     "Workspace",
@@ -28,6 +30,7 @@ __all__ = [
 _HOMES = {
     "BetaOptim": "skerry.estimator.beta_optim",
     "DisjointRegressor": "skerry.estimator.regressor",
+    "PredictionDistribution": "skerry.estimator.distribution",
     "PredictionSets": "skerry.estimator.sets",
     "Workspace": "skerry.workspace",
     **dict.fromkeys(["SCORERS", "compare", "predict_sets"], "skerry.estimator.judging"),

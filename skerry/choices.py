@@ -10,15 +10,22 @@ from skerry.errors import Refusal, did_you_mean
 Preset = Literal["fast", "default", "best"]
 Objective = Literal["adaptive", "narrowest"]
 Method = Literal["beta-optim", "bonferroni", "marginal"]
+SetShape = Literal["pieces", "interval", "upper", "lower"]
+SIDES = {"upper": 1, "lower": -1}
+"""The shapes with one bound, and the direction in which it lies."""
 MAX_TARGETS = 1000
 
 
 def check_level(level: Any) -> float:
-    if isinstance(level, Real) and 0 < float(level) < 1:
-        return float(level)
-    percent = isinstance(level, Real) and 1 < float(level) < 100
-    example = f"For {level:g}%, write {level / 100:g}." if percent else "For 90%, write 0.9."
-    raise Refusal(f"A level is a number strictly between 0 and 1, not {level!r}. {example}")
+    return check_share(level, "level")
+
+
+def check_share(share: Any, noun: str) -> float:
+    if isinstance(share, Real) and 0 < float(share) < 1:
+        return float(share)
+    percent = isinstance(share, Real) and 1 < float(share) < 100
+    example = f"For {share:g}%, write {share / 100:g}." if percent else "For 90%, write 0.9."
+    raise Refusal(f"A {noun} is a number strictly between 0 and 1, not {share!r}. {example}")
 
 
 def check_choice(name: str, value: object, choices: object) -> None:

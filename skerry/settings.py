@@ -3,16 +3,16 @@
 import textwrap
 import tomllib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 from zoneinfo import ZoneInfo
 
 import tomlkit
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
 
-from skerry.choices import Method, Objective, Preset, check_level
+from skerry.choices import Method, Objective, Preset, SetShape, check_level, check_share
 from skerry.errors import Refusal, did_you_mean
 
-ROLES = ("target", "id", "time", "ignore", "entity", "segment")
+ROLES = ("target", "id", "time", "ignore", "entity", "segment", "weight")
 """The settings that say what each column is. They are fixed once a file is stored."""
 
 
@@ -34,11 +34,12 @@ def _ordered(bounds: tuple[float, float]) -> tuple[float, float]:
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(_several)]
-Levels = Annotated[
-    tuple[Annotated[float, AfterValidator(check_level)], ...],
-    BeforeValidator(_several),
-    AfterValidator(lambda levels: tuple(dict.fromkeys(levels))),
+Item = TypeVar("Item")
+Distinct = Annotated[
+    tuple[Item, ...], BeforeValidator(_several), AfterValidator(lambda all_: tuple(dict.fromkeys(all_)))
 ]
+Levels = Distinct[Annotated[float, AfterValidator(check_level)]]
+Quantiles = Distinct[Annotated[float, AfterValidator(lambda share: check_share(share, "quantile"))]]
 
 
 def _setting(default: Any, about: str, example: object = None, **limits: Any) -> Any:
@@ -48,11 +49,20 @@ def _setting(default: Any, about: str, example: object = None, **limits: Any) ->
 class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=True):
     target: Names = _setting((), "The columns to predict: names, or patterns such as 'demand_*'.")
     level: Levels = _setting((0.9,), "The levels to publish. The first is the monitored one.", min_length=1)
+    shape: SetShape = _setting("pieces", "The sets: pieces, one interval, or an upper or a lower bound.")
+    quantile: Quantiles = _setting((), "The quantiles to publish, such as 0.9.")
+    above: dict[str, Distinct[FiniteFloat]] | None = _setting(
+        None, "For a target, values whose chance of being passed is to be published.", {"delay": [15, 60]}
+    )
     id: Names = _setting((), "The columns that together identify a record.")
     time: Names = _setting((), "The columns that together give a record's time.")
     ignore: Names = _setting((), "Columns to leave out.")
     entity: str | None = _setting(None, "Keeps each entity on one side of the split.", "customer")
     segment: str | None = _setting(None, "The level holds within each value of this column.", "region")
+    weight: str | None = _setting(None, "A column that says how much each record counts. An empty cell is 1.", "value")
+    baseline: str | dict[str, str] | None = _setting(
+        None, "The column with your own forecast, or one for each target, as in {load = 'load_forecast'}.", "forecast"
+    )
 
     missing: Names = _setting((), "More spellings of an empty cell.")
     time_format: str | None = _setting(None, "A strptime format for the time columns, joined by a space.", "%Y %j")
@@ -83,6 +93,12 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
     device: str = _setting("auto", "auto uses a GPU when there is one; or cpu, cuda, cuda:N.")
     threads: int | None = _setting(None, "Cores to train and score on: all, or 1 for each task on a cluster.", 4, ge=1)
     cluster: str | None = _setting(None, "A Dask scheduler to train and score on.", "tcp://127.0.0.1:8786")
+
+    @property
+    def asked(self) -> str:
+        """What a batch answers, besides its levels. It is empty for sets of pieces alone."""
+        questions = self.shape, self.quantile, self.above or None
+        return "" if questions == ("pieces", (), None) else repr(questions)
 
     @property
     def promised(self) -> str:

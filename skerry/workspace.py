@@ -152,10 +152,12 @@ class Workspace:
         from skerry.flows.notify import failure_told
         from skerry.sources.describing import describe
         from skerry.storage.creation import prepared
+        from skerry.storage.schema import check_names
 
         given = {name: _plain(value) for name, value in options.items() if value is not None}
         opening = prepared(self.layout, given, lambda chosen: describe(first, chosen), must_be_new=must_be_new)
         with failure_told(self.layout), opening as store:
+            check_names(store.schema, store.settings)
             if self._on_columns and not self.layout.expectations.exists():
                 self._on_columns(store.schema)
             yield store

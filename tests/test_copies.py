@@ -299,7 +299,7 @@ def test_a_saved_split_with_no_test_rows_takes_them_from_calibration():
 
 def test_beta_optim_counts_each_observation_once():
     table = FAN_OUTS["uneven"](measured(100))
-    assert len(BetaOptim().fit(table["y"], 2 * table["f0"]).scores_) == 100
+    assert len(BetaOptim().fit(table["y"], 2 * table["f0"]).calibrated_.scores) == 100
 
 
 def test_the_summary_counts_the_copies(cli):

@@ -94,6 +94,12 @@ def test_the_demo_and_the_page_on_its_tables(page, cli):
                 assert f"`{name}`" in text("docs/tables.md")
 
 
+def test_the_page_on_other_questions(cli):
+    _, names = follow(blocks(text("docs/questions.md")), cli)
+    assert all(names[sets].contains(names["y_new"]).mean() > 0.85 for sets in ("by", "round_mine"))
+    assert names["late"].mean() == pytest.approx((names["y_new"] > 15).mean(), abs=0.06)
+
+
 def test_the_page_on_the_pipeline_from_python(cli):
     _, names = follow(blocks(text("docs/workspace.md")), cli)
     assert len(names["outcomes"]) == 200 and names["verdict"] == "kept"

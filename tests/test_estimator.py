@@ -35,12 +35,18 @@ def line(n=400, seed=0):
     return X, X[:, 0] + 0.3 * rng.normal(size=n)
 
 
+NOT_AS_REPEATS = dict.fromkeys(
+    ["check_sample_weight_equivalence_on_dense_data", "check_sample_weight_equivalence_on_sparse_data"],
+    "a row of weight 2 is one observation, and not two",
+)
+
+
 def finite(sets):
     return np.isfinite([sets.lower, sets.upper, sets.probability]).all()
 
 
 @pytest.mark.slow
-@parametrize_with_checks([fast(level=0.5)])
+@parametrize_with_checks([fast(level=0.5)], expected_failed_checks=lambda _: NOT_AS_REPEATS)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

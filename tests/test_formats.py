@@ -11,13 +11,14 @@
 import json
 import signal
 import tarfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from skerry import DisjointRegressor, Workspace
+from skerry import DisjointRegressor, Refusal, Workspace
 from skerry.storage.layout import FORMAT
 from skerry.storage.store import opened
 from tests.commands import Command
@@ -75,6 +76,25 @@ def test_a_library_model_gives_the_same_sets_and_can_be_saved_again():
         pd.testing.assert_frame_equal(loaded.predict_sets(X).to_pandas()[wanted.columns], wanted, rtol=1e-3, atol=1e-3)
 
 
+def test_a_released_model_says_how_to_get_other_answers_and_then_gives_them(cli):
+    rows = shop(7000, 400)
+    model, segments = DisjointRegressor.load(WS / "models/v0001"), {"segments": rows["region"]}
+    for ask in (model.predict_distribution, partial(model.predict_sets, shape="upper")):
+        with pytest.raises(Refusal, match="conformalize"):
+            ask(rows, **segments)
+    with pytest.raises(Refusal, match="Train it again"):
+        model.explain(rows)
+    quantiles = model.conformalize(rows, rows[TARGETS]).predict_distribution(rows).quantile(0.8)
+    assert (rows["sales"] <= quantiles[:, 0]).mean() == pytest.approx(0.8, abs=0.01)
+
+    rows[:5].drop(columns=TARGETS).to_csv("new.csv", index=False)
+    cli("ingest", "new.csv", "--shape", "upper", "--quantile", 0.5)
+    assert "`skerry calibrate`" in cli("score", "new.csv", status=2).err
+    cli("calibrate")
+    cli("score", "new.csv")
+    assert len(query(WS, "FROM quantiles WHERE record_id >= '007000'")) == 10
+
+
 def test_a_workspaces_model_gives_the_sets_that_it_published():
     first_night = shop(1000, 60, 1)
     model = DisjointRegressor.load(WS / "models/v0001")
@@ -90,7 +110,9 @@ def test_reading_works_before_and_after_the_upgrade_which_changes_no_row():
         page = workspace.report(rebuild=True).read_text().partition("<main>")[2]
         return (
             workspace.status(),
-            workspace.sql("FROM manifest WHERE table_name <> 'verdicts' ORDER BY ALL").to_csv(),
+            workspace.sql(
+                "FROM manifest WHERE table_name NOT IN ('verdicts', 'quantiles', 'chances', 'frequencies') ORDER BY ALL"
+            ).to_csv(),
             page,
         )
 

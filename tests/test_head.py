@@ -51,7 +51,7 @@ def test_a_likelihood_step_is_the_papers_neural_em_step():
 
 def test_density_cdf_bins_and_median_match_scipy():
     mixture, y = ensembles(200, 1), torch.linspace(-1, 1, 200)
-    parts, weight = norm(mixture.mean.double(), mixture.sigma.double()), mixture.log_weight.exp().numpy()
+    parts, weight = norm(mixture.mean.double(), mixture.sigma.double()), mixture.log_weight.double().softmax(0).numpy()
 
     def cdf(at):
         return (weight * parts.cdf(at)).sum(0)
@@ -59,9 +59,11 @@ def test_density_cdf_bins_and_median_match_scipy():
     np.testing.assert_allclose(mixture.density(y[None])[0], (weight * parts.pdf(y)).sum(0), rtol=1e-3, atol=1e-9)
     np.testing.assert_allclose(mixture.cdf(y), cdf(y), atol=1e-6)
     np.testing.assert_allclose(mixture.log_bin(y, torch.tensor(0.1)).exp(), cdf(y + 0.1) - cdf(y - 0.1), atol=1e-6)
-    np.testing.assert_allclose(cdf(mixture.quantile()), 0.5, atol=1.1e-3)
-    shares = torch.linspace(0.002, 0.998, 200)
-    np.testing.assert_allclose(cdf(mixture.quantile(shares)), shares, atol=1.1e-3)
+    np.testing.assert_allclose(cdf(mixture.quantile(None, 2e-3)), 0.5, atol=1.1e-3)
+    for tails in (torch.logspace(-9, -0.4, 200).double(), 1 - torch.logspace(-9, -0.4, 200).double()):
+        found = mixture.quantile(tails, 2e-4)
+        for reached in (cdf(found), mixture.exact_cdf(found).numpy()):
+            np.testing.assert_allclose(np.minimum(reached, 1 - reached), tails.minimum(1 - tails), rtol=2e-3)
 
 
 @pytest.mark.parametrize("adaptivity", [0.0, 1.0])

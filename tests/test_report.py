@@ -12,16 +12,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from skerry import BetaOptim, DisjointRegressor
-from skerry.conformal.rows import Rows
-from skerry.density.compute import Compute
+from skerry import BetaOptim
 from skerry.errors import Refusal
 from skerry.plots.layout import distinct
 from skerry.report.evidence import Evidence
 from skerry.report.page import build
 from skerry.storage.layout import Layout
 from skerry.storage.store import opened
-from skerry.tasks.measuring import plain_interval
 from tests.conftest import invoke
 from tests.samples import TARGETS, query, shop
 
@@ -64,14 +61,6 @@ def test_a_training_report_needs_no_store_and_agrees_with_the_tables(cli, worksp
     assert own < 0.5 * plain  # the two modes are 12 apart
     (workspace / "models" / "v0001" / "evidence.json").write_text("{")
     assert "plain interval" not in words(build(Layout(workspace)))
-
-
-def test_the_plain_interval_is_calibrated_to_the_level_and_no_higher(workspace):
-    model, compute = DisjointRegressor.load(workspace / "models" / "v0001").model_, Compute.choose("cpu")
-    rows = shop(5000, 3000)
-    y, table, segments = rows[TARGETS].to_numpy(float), rows[["price", "region"]], rows["region"]
-    plain = plain_interval(model, Rows(y, table, segments), Rows(y, table, segments), 0.7, compute)
-    assert (plain.pieces == 1).all() and 0.7 <= plain.contains(y).all(1).mean() < 0.705
 
 
 def test_only_the_furthest_of_400_features_are_drawn(workspace):

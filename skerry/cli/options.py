@@ -37,6 +37,10 @@ Replace = Annotated[
 TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "target": (list[str], "COL", "A column to predict, or a pattern such as 'demand_*'. Can be repeated."),
     "level": (list[float], "0.9", "A level to publish; the first is monitored. Can be repeated."),
+    "shape": (str, "pieces|interval|upper|lower", "Disjoint pieces, one interval, or one bound."),
+    "quantile": (list[float], "0.9", "A quantile to publish. Can be repeated."),
+    "above": (list[str], "COL=VALUE", "Publish the chance that a target passes a value. Can be repeated."),
+    "baseline": (list[str], "[TARGET=]COL", "A column with your own forecast. Can be repeated, once for each target."),
     "id": (list[str], "COL", "A column that identifies a record. Several combine."),
     "time": (list[str], "COL", "A column that gives a record's time. Several combine."),
     "ignore": (list[str], "COL", "A column to leave out. Can be repeated."),
@@ -44,6 +48,7 @@ TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "bounds": (list[str], "COL=LOW:HIGH", "Values that a target cannot pass, as in wait=0: too. Can be repeated."),
     "entity": (str, "COL", "Keep each entity on one side of the split."),
     "segment": (str, "COL", "Hold the level within each segment."),
+    "weight": (str, "COL", "A column that says how much each record counts."),
     "time_format": (str, "FORMAT", "A strptime format for the time columns, joined by a space."),
     "date_format": (str, "FORMAT", "A strptime format that settles ambiguous dates."),
     "decimal": (str, "MARK", "The decimal mark, where numbers are ambiguous."),
@@ -70,14 +75,40 @@ def _bounds(text: str) -> tuple[str, tuple[float, float]]:
     raise Refusal(f"--bounds {text!r} is not a target with its two ends. Write it as share=0:1, or as wait=0: for one.")
 
 
+def _above(texts: list[str]) -> dict[str, list[float]]:
+    found: dict[str, list[float]] = {}
+    for text in texts:
+        name, _, value = text.rpartition("=")
+        try:
+            found.setdefault(name, []).append(float(value if name else ""))
+        except ValueError:
+            raise Refusal(f"--above {text!r} is not a target with a number. Write it as delay=15.") from None
+    return found
+
+
+def _baseline(texts: list[str]) -> str | dict[str, str]:
+    if len(texts) == 1 and "=" not in texts[0]:
+        return texts[0]
+    found = {target: column for target, _, column in (text.partition("=") for text in texts) if column}
+    if len(found) < len(texts):
+        raise Refusal("With several of --baseline, name each one's own target, as in --baseline load=load_forecast.")
+    return found
+
+
+PARSERS: dict[str, Callable[[list[str]], object]] = {
+    "bounds": lambda texts: dict(map(_bounds, texts)),
+    "above": _above,
+    "baseline": _baseline,
+}
+
+
 def describes_table(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the table options. Those that were typed reach it as the dictionary `options`."""
 
     @wraps(command)
     def wrapper(**arguments: Any) -> None:
         typed = {name: value for name in TABLE_OPTIONS if (value := arguments.pop(name)) not in (None, [])}
-        if "bounds" in typed:
-            typed["bounds"] = dict(map(_bounds, typed["bounds"]))
+        typed |= {name: parse(typed[name]) for name, parse in PARSERS.items() if name in typed}
         command(options=typed, **arguments)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]

@@ -19,6 +19,7 @@ KEYS = {"id": "its id", "time": "its time", "row": "the file's content and its r
 def columns(schema: "Schema") -> None:
     """What each column was taken to be."""
     roles = {"targets": schema.targets, "id": schema.ids} | {k: [c] for k, c in schema.context_columns.items()}
+    roles["weight"] = list(schema.weight_column.values())
     features = [column for column in schema.features if column != schema.time]
     for kind, label in (("number", "numbers"), ("text", "categories"), ("boolean", "booleans"), ("time", "dates")):
         roles[label] = [column for column in features if column.kind == kind]

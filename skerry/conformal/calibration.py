@@ -12,8 +12,8 @@ import pandas as pd
 from skerry.arrays import Bools, Floats, Ints
 from skerry.choices import Method
 from skerry.conformal.answer import Answer, Cut
-from skerry.conformal.ranks import conformal_quantile, exact, needed_for
-from skerry.conformal.rows import Rows
+from skerry.conformal.ranks import conformal_quantile, exact, needed_for, typical
+from skerry.conformal.rows import Rows, row_weights
 from skerry.conformal.tails import Tails
 from skerry.errors import Refusal
 from skerry.frames import as_codes
@@ -31,6 +31,9 @@ class Calibration:
     entities: Ints | None = None  # (n,)
     segments: Ints | None = None  # (n,), positions in segment_names
     segment_names: tuple[str, ...] = ()
+    weight: Floats | None = None  # (n,), as in `Rows`
+    new_weight: float | None = None  # of the row that a threshold is for, if that is known
+    sides: int = 1  # 2 where each target has a column for the labels below its set, and one for those above
     _known: dict[float, tuple[Floats, Bools]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
@@ -38,13 +41,24 @@ class Calibration:
         """Calibrate an answer for these rows, which must have informed neither it nor the tails."""
         depths = tails.depth(answer.calibration_scores(rows.y))
         if rows.segments is None:
-            return cls(method, tails, depths, rows.entities)
-        return cls(method, tails, depths, rows.entities, *as_codes(rows.segments, len(rows), "segments"))
+            return cls(method, tails, depths, rows.entities, weight=rows.weight)
+        return cls(method, tails, depths, rows.entities, *as_codes(rows.segments, len(rows), "segments"), rows.weight)
+
+    @property
+    def weights(self) -> Floats:
+        return row_weights(len(self.depths), self.entities, self.weight)
+
+    @property
+    def worth(self) -> int:
+        """How many rows or entities there are or, with weights, how many of equal weight they are worth."""
+        totals = self.weights if self.entities is None else np.bincount(self.entities, self.weights)
+        return round(float(totals.sum()) / typical(totals))
 
     def among(self, rows: Ints) -> Self:
         """The calibration that some of the rows give."""
         entities, segments = (None if part is None else part[rows] for part in (self.entities, self.segments))
-        return replace(self, depths=self.depths[rows], entities=entities, segments=segments)
+        weight = None if self.weight is None else self.weight[rows]
+        return replace(self, depths=self.depths[rows], entities=entities, segments=segments, weight=weight)
 
     def thresholds(self, level: float) -> Floats:
         """Depths (S + 1, T) for each segment and, last, for all rows. Refuses a level that cannot be met."""
@@ -69,7 +83,8 @@ class Calibration:
     def label_miss_rate(self, level: float) -> float:
         """The share of calibration labels outside their pooled sets; 0 if they are too few for the level."""
         pooled = self._threshold(np.ones(len(self.depths), bool), exact(level))
-        return float((self.depths > pooled).sum() / (~np.isnan(self.depths)).sum())
+        weight = row_weights(len(self.depths), None, self.weight)
+        return float(weight @ (self.depths > pooled).sum(1) / (weight @ (~np.isnan(self.depths)).sum(1)))
 
     def segment_of(self, segments: Any, n: int) -> Ints:
         """Which of the S + 1 thresholds each row takes: its segment's, or the last, pooled one."""
@@ -109,7 +124,9 @@ class Calibration:
     def _threshold(self, rows: Bools, level: Fraction) -> Floats:
         def quantile(scores: Floats, share: Fraction) -> float:
             use = rows & ~np.isnan(scores)
-            return conformal_quantile(scores[use], share, None if self.entities is None else self.entities[use])
+            entities = None if self.entities is None else self.entities[use]
+            weight = None if self.weight is None else self.weight[use]
+            return conformal_quantile(scores[use], share, entities, weight, self.new_weight)
 
         count = self.depths.shape[1]
         least = 0.0
@@ -119,7 +136,7 @@ class Calibration:
             if not math.isnan(joint := quantile(worst, level)):
                 return np.full(count, joint)
             least = worst[rows & np.isfinite(worst)].max(initial=0)  # what lower levels may have, to stay nested
-        share = level if self.method == "marginal" else 1 - (1 - level) / count
+        share = 1 - (1 - level) / (self.sides if self.method == "marginal" else count)
         return np.maximum([quantile(column, share) for column in self.depths.T], least)
 
     def _why_not(self, level: float, found: Floats) -> str:
@@ -132,7 +149,17 @@ class Calibration:
         rows = known.all(1) if self.method == "beta-optim" else known[:, known.sum(0).argmin()]
         have = int(rows.sum()) if self.entities is None else len(np.unique(self.entities[rows]))
         counted = "rows" if self.entities is None else "entities"
-        fewest = needed_for(level, self.method, self.depths.shape[1])
+        fewest = needed_for(level, self.method, self.depths.shape[1], self.sides)
+        if self.new_weight is not None:
+            return (
+                f"Level {level} cannot be met for a row that weighs about {self.new_weight:.3g}, as all calibration "
+                f"rows together weigh {self.weights.sum():.3g}. Give weights on the scale of those, or add such rows."
+            )
+        if self.weight is not None and have >= fewest:
+            return (
+                f"Level {level} needs at least {fewest} labelled calibration {counted}. A few have so much of the "
+                f"weight that the {have} are worth fewer. Cap the largest weights, add {counted} or lower the level."
+            )
         return (
             f"Level {level} needs at least {fewest} labelled calibration {counted}, and there are {have}. "
             f"Add labelled {counted} or ask for a lower level."
@@ -142,4 +169,4 @@ class Calibration:
 def check_calibration_rows(rows: Rows, method: Method, level: float) -> None:
     """Refuse a level that these labels are too few for, before any time is spent on training."""
     blank = 0 * rows.y  # NaN where a label is missing
-    Calibration(method, Tails.fit(blank[:0]), blank, rows.entities).thresholds(level)
+    Calibration(method, Tails.fit(blank[:0]), blank, rows.entities, weight=rows.weight).thresholds(level)

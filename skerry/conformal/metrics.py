@@ -1,7 +1,7 @@
 """How good sets are: coverage with error bars, width, and the score that weighs one against the other."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -10,7 +10,8 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from skerry.arrays import Bools, Floats, Ints
-from skerry.conformal.rows import Rows, equal_weights
+from skerry.conformal.ranks import typical
+from skerry.conformal.rows import Rows, row_weights
 from skerry.conformal.sets import Sets
 from skerry.frames import as_codes
 
@@ -48,11 +49,14 @@ class Outcomes:
     equally: bool = False  # whether clusters are entities, which each weigh the same
     turns: Floats | None = None  # (n, T), for live labels: the step at which each was first judged
     correlation: float = 0.0  # between the misses of one such step
+    weight: Floats | None = None  # (n,), as in `Rows`
+    short_by: Floats | None = None  # (n, T), for one-sided sets: how far the label lies from the median, inwards
 
     @classmethod
     def of_sets(cls, sets: Sets, rows: Rows) -> Self:
         figures = distance(sets, rows.y), sets.width(), sets.medians
-        return cls(sets.targets, *figures, rows.segments, rows.clusters, rows.entities is not None)
+        outcomes = cls(sets.targets, *figures, rows.segments, rows.clusters, rows.entities is not None)
+        return replace(outcomes, weight=rows.weight).one_sided(sets.side, rows.y)
 
     @classmethod
     def of_table(cls, table: pd.DataFrame, targets: Sequence[str], *, segmented: bool, equally: bool) -> Self:
@@ -68,7 +72,13 @@ class Outcomes:
         segments = records["segment"] if segmented else None
         clusters = pd.factorize(records["cluster"])[0] if records["cluster"].notna().any() else None
         turns = spread("turn") if "turn" in table else None
-        return cls(targets, spread("missed_by"), spread("width"), spread("median"), segments, clusters, equally, turns)
+        weight = records["weight"].fillna(1).to_numpy() if "weight" in table and table["weight"].notna().any() else None
+        figures = spread("missed_by"), spread("width"), spread("median")
+        return cls(targets, *figures, segments, clusters, equally, turns, weight=weight)
+
+    def one_sided(self, side: int, y: Floats) -> Self:
+        """As outcomes of upper (1) or lower (−1) bounds, which are scored in their own way."""
+        return replace(self, short_by=side * (self.medians - y)) if side and self.medians is not None else self
 
     @property
     def missed(self) -> Floats:
@@ -77,10 +87,15 @@ class Outcomes:
 
     @cached_property
     def weights(self) -> Floats:
-        return equal_weights(len(self.missed_by), self.clusters if self.equally else None)
+        return row_weights(len(self.missed_by), self.clusters if self.equally else None, self.weight)
 
     def set_score(self, level: float) -> Floats:
-        """The interval score, for unions: width, plus 2/α times the distance by which the label is missed."""
+        """The interval score, for unions: width, plus 2/α times the distance by which the label is missed.
+
+        For one bound it is the pinball loss over α: the room beyond the label, plus 1/α times that distance.
+        """
+        if self.short_by is not None:
+            return self.width + self.short_by + self.missed_by / (1 - level)
         return self.width + 2 / (1 - level) * self.missed_by
 
     def coverage(self, *, marginal: bool = False) -> list[Coverage]:
@@ -109,30 +124,34 @@ class Outcomes:
     def _over(self, rows: Bools, scope: str, j: int | None, stratum: str | None) -> Coverage:
         targets = slice(None) if j is None else slice(j, j + 1)
         covered = np.asarray((self.missed_by[:, targets][rows] == 0).all(1))
+        weight = None if self.weight is None else self.weight[rows]
         if self.turns is None:
-            share = picp(covered, None if self.clusters is None else self.clusters[rows], self.equally)
+            share = picp(covered, None if self.clusters is None else self.clusters[rows], self.equally, weight)
         else:
             share = _live_picp(covered, self.weights[rows], self.turns[:, targets][rows].max(1), self.correlation)
         if j is None:
             return Coverage(scope, None, stratum, len(covered), *share, None)
-        return Coverage(scope, self.targets[j], stratum, len(covered), *share, float(self.width[rows, j].mean()))
+        width = np.average(self.width[rows, j], weights=weight)
+        return Coverage(scope, self.targets[j], stratum, len(covered), *share, float(width))
 
 
-def picp(covered: Bools, clusters: Ints | None = None, equally: bool = False) -> Share:
+def picp(covered: Bools, clusters: Ints | None = None, equally: bool = False, weight: Floats | None = None) -> Share:
     """The share covered, and its 95% interval.
 
     Rows of one cluster miss together, so the interval counts the effective rows that the spread between
     clusters implies. With `equally`, as for entities, each cluster weighs the same and counts once.
     """
-    share, n = float(covered.mean()), float(len(covered))
-    if clusters is not None:
-        _, cluster, sizes = np.unique(clusters, return_inverse=True, return_counts=True)
-        hits, count = np.bincount(cluster, covered), len(sizes)
+    cluster = None if clusters is None else np.unique(clusters, return_inverse=True)[1]
+    weights = row_weights(len(covered), cluster if equally else None, weight)
+    share, n = float(np.average(covered, weights=weights)), float(weights.sum() / typical(weights))
+    if cluster is not None:
+        hits, sizes = np.bincount(cluster, weights * covered), np.bincount(cluster, weights)
+        count = len(sizes)
         if equally:
-            share, n = float((hits / sizes).mean()), count
+            n = sizes.sum() / typical(sizes)
         else:
-            variance = ((hits - share * sizes) ** 2).sum() / n**2 * count / max(count - 1, 1)
-            n = float(np.clip(share * (1 - share) / variance, count, n)) if variance else count
+            variance = ((hits - share * sizes) ** 2).sum() / sizes.sum() ** 2 * count / max(count - 1, 1)
+            n = float(np.clip(share * (1 - share) / variance if variance else 0, count, n))
     return share, *interval(share, n)
 
 

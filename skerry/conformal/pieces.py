@@ -12,7 +12,7 @@ from torch import Tensor
 from skerry.conformal.shaping import shaped
 from skerry.conformal.spans import Spans
 from skerry.density.head import Head, Shape, union
-from skerry.density.interface import Prediction
+from skerry.density.law import LEAST_SHARE, Law
 
 SLACK = 1e-4
 """Added to thresholds, so that a label tied with one stays covered however float32 rounds."""
@@ -20,16 +20,13 @@ PILE_WIDTH = 0.08
 """What a pile is taken to cost, as a share of its row's spread. It then joins a 90% set from a probability of 2%."""
 PILE_RELIEF = 0.75
 """With piles holding a share w, the rest needs a threshold lower by about this times −log(1 − w), at any level."""
-LEAST_SHARE = 1e-12  # keeps logarithms finite
 
 
 class Pieces:
-    def __init__(self, prediction: Prediction, head: Head) -> None:
-        self.prediction = prediction
-        self.units = prediction.units
-        self.grid = prediction.grid
-        self.shape, spread = shaped(prediction, head)
-        self.shares = None if prediction.piles is None else prediction.piles.unflatten(1, self.grid)  # (A + 1, T, n)
+    def __init__(self, law: Law, head: Head) -> None:
+        self.law = law
+        self.prediction, self.units, self.grid, self.shares = law.prediction, law.units, law.grid, law.shares
+        self.shape, spread = shaped(law.prediction, head)
         self.pile_opens = torch.full((len(self.units.piles), *self.grid), math.inf, device=spread.device).float()
         if self.shares is not None:
             self._weigh_piles(self.shares, spread.view(self.grid), head.adaptivity)
@@ -46,19 +43,11 @@ class Pieces:
         opens = log_width - log_shares[:-1] - adaptivity * spread
         self.pile_opens = opens.masked_fill(self.units.piles.isnan(), math.inf)
 
-    def scores(self, u: Tensor, *, hull: bool = False) -> Tensor:
+    def scores(self, u: Tensor) -> Tensor:
         """(T, n) labels → (n, T) scores; −inf at a row's best point, which every set holds."""
-        shape = Shape(*(part.double() for part in vars(self.shape).values()))
-        z = self.units.standard(u).flatten()
-        scores = shape.score(z).view(self.grid)
+        scores = self._exact_shape().score(self.units.standard(u).flatten()).view(self.grid)
         for pile, opens in zip(self.units.piles, self.pile_opens, strict=True):
             scores = torch.where(u == pile, scores.minimum(opens), scores)
-        if hull:
-            down, up = (side.view(self.grid) for side in shape.reaches(z))
-            for pile, opens in [(self._best(), -math.inf), *zip(self.units.piles, self.pile_opens, strict=True)]:
-                down = torch.where(pile <= u, down.clamp(max=opens), down)
-                up = torch.where(pile >= u, up.clamp(max=opens), up)
-            scores = scores.minimum(down.maximum(up))
         return scores.masked_fill(u == self._best(), -torch.inf).T
 
     def tie_scores(self, u: Tensor, draws: Tensor) -> Tensor:
@@ -74,29 +63,6 @@ class Pieces:
         held: Tensor = (self.shares[:-1] * at_pile).sum(0).double().clamp(max=1) * draws
         return held.erfinv().square().masked_fill(~at_pile.any(0), -math.inf).T
 
-    def draw(self, generator: torch.Generator) -> Tensor:
-        """(T, n) labels from the density."""
-        u = self.units.nearest(self.prediction.mixture.sample(generator).view(self.grid))
-        if self.shares is None:
-            return u
-        chosen = torch.multinomial(self.shares.flatten(1).T, 1, generator=generator).view(1, *self.grid)
-        return torch.cat([self.units.piles.expand(-1, *self.grid), u[None]]).gather(0, chosen)[0]
-
-    def medians(self) -> Tensor:
-        """(n, T)"""
-        mixture, units = self.prediction.mixture, self.units
-        if self.shares is None:
-            return units.nearest(mixture.quantile().view(self.grid)).T
-        piles, rest = self.shares[:-1], self.shares[-1].clamp(min=LEAST_SHARE)
-        places = units.standard(units.piles.nan_to_num(math.inf)).float().clamp(-1e6, 1e6).expand(-1, *self.grid)
-        up_to = rest * mixture.cdf(places.flatten(1)).unflatten(1, self.grid) + piles.cumsum(0)
-        in_lower_piles = (piles * (up_to < 0.5)).sum(0)
-        share = ((0.5 - in_lower_piles) / rest).clamp(0.001, 0.999)
-        medians = units.nearest(mixture.quantile(share.flatten()).view(self.grid))
-        for pile, own, through in zip(units.piles, piles, up_to, strict=True):
-            medians = torch.where((through >= 0.5) & (through - own < 0.5) & ~pile.isnan(), pile, medians)
-        return medians.T
-
     def at(self, q: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """At (T, n) thresholds: how many pieces each set has, (n, T), and their bounds and probabilities."""
         q = (q + SLACK * (1 + q.abs())).float()
@@ -109,6 +75,9 @@ class Pieces:
             spans = spans.with_piles(chosen)
         counts = spans.slot.bincount(minlength=q.numel()).view(q.T.shape)
         return counts, spans.lower, spans.upper, self._probabilities(spans)
+
+    def _exact_shape(self) -> Shape:
+        return Shape(*(part.double() for part in vars(self.shape).values()))
 
     def _first(self) -> tuple[Tensor, Tensor, Tensor]:
         """(T, n) each: when the mixture's first interval opens, the pile that opens first, and whether that leads."""
@@ -134,3 +103,22 @@ class Pieces:
         shares: Tensor = self.shares[:, target, row]
         inside = (spans.lower <= units.piles) & (units.piles <= spans.upper)
         return torch.clamp(mass * shares[-1] + (shares[:-1] * inside).sum(0), max=1)
+
+
+class Hulls(Pieces):
+    """The same sets with their gaps filled. They keep the level when they are calibrated for themselves."""
+
+    def scores(self, u: Tensor) -> Tensor:
+        """A label is inside once its set reaches as far down as it, and as far up."""
+        down, up = (side.view(self.grid) for side in self._exact_shape().reaches(self.units.standard(u).flatten()))
+        for pile, opens in [(self._best(), -math.inf), *zip(self.units.piles, self.pile_opens, strict=True)]:
+            down = torch.where(pile <= u, down.clamp(max=opens), down)
+            up = torch.where(pile >= u, up.clamp(max=opens), up)
+        return super().scores(u).minimum(down.maximum(up).T)
+
+    def at(self, q: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        counts, lower, upper, _ = super().at(q)
+        ends = counts.flatten().cumsum(0)
+        lower, upper = lower[ends - counts.flatten()], upper[ends - 1]
+        mass = self.law.below(upper.view(counts.shape).T, 1.0) - self.law.below(lower.view(counts.shape).T, 0.0)
+        return torch.ones_like(counts), lower, upper, mass.T.flatten().clamp(min=0)

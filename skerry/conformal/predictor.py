@@ -1,9 +1,8 @@
 """A density with its DDD head, and the answers that they give for a table."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,16 +10,18 @@ import torch
 from torch import Tensor
 
 from skerry.arrays import Floats
-from skerry.choices import Objective
+from skerry.choices import SIDES, Objective, SetShape
 from skerry.conformal.answer import Cut
-from skerry.conformal.pieces import Pieces
-from skerry.conformal.probabilities import totals
+from skerry.conformal.bounds import Bounds
+from skerry.conformal.passes import Pass, Work
+from skerry.conformal.pieces import Hulls, Pieces
 from skerry.conformal.sets import Sets
 from skerry.conformal.shaping import tilted
 from skerry.conformal.tails import Tails
 from skerry.density.compute import CPU, Compute
 from skerry.density.head import Head, fit_head
-from skerry.density.interface import Density, Prediction
+from skerry.density.interface import Density
+from skerry.density.law import Law
 from skerry.density.reading import Reading
 from skerry.density.targets import Targets
 
@@ -28,8 +29,8 @@ ADAPTIVITY: dict[Objective, float] = {"adaptive": 1.0, "narrowest": 0.0}
 SAMPLE_SLOTS = 2000  # the head has about a hundred parameters, and more slots teach it nothing new
 SAMPLE_ROWS = 250  # with many targets, each still needs draws for its own tail
 DRAWS = 16  # from each sampled row, so 4,000 or more a target: enough for the last of the tails' knots
-BLOCK_ROWS = 16_384  # encoding costs time for each call, and memory for each row
-FEWEST_CHUNK_ROWS = 16  # with many targets, shorter chunks would spend their time in Python
+
+Nested = Pieces | Bounds
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,8 @@ class Sample:
 class Predictor:
     density: Density
     head: Head
-    tails: Tails
+    tails: Tails  # of the head's scores
+    shape: SetShape = "pieces"
 
     @classmethod
     def fit(cls, density: Density, sample: Sample, objective: Objective) -> "Predictor":
@@ -62,15 +64,29 @@ class Predictor:
             with torch.no_grad():
                 (prediction,) = density.predict(reading, len(reading), CPU)
             head = fit_head(tilted(prediction)[0], ADAPTIVITY[objective], generator)
-            pieces = Pieces(prediction, head)
+            pieces = Pieces(Law(prediction), head)
             scores = []
             for _ in range(DRAWS):
-                u = pieces.draw(generator)
+                u = pieces.law.draw(generator)
                 draws = torch.rand(u.shape, generator=generator, dtype=u.dtype)
                 scores.append(_with_ties(pieces, pieces.scores(u), u, draws, head))
             return cls(density, head, Tails.fit(torch.cat(scores).numpy()))
 
         return Compute.choose("cpu", 1).map(work, [density.read(sample.table)])[0]
+
+    @property
+    def own_tails(self) -> Tails:
+        """Of its shape's scores."""
+        return Tails.none(len(self.density.targets)) if self.shape in SIDES else self.tails
+
+    def to(self, device: torch.device) -> "Predictor":
+        return replace(self, head=self.head.to(device))
+
+    def nested(self, law: Law) -> Nested:
+        """A chunk's sets at every threshold."""
+        if self.shape in SIDES:
+            return Bounds(law, SIDES[self.shape])
+        return (Hulls if self.shape == "interval" else Pieces)(law, self.head)
 
     def density_at(self, row: pd.DataFrame, target: int, grid: Floats) -> Floats:
         """One row's density for one target, at values in its own units. It leaves out the piles."""
@@ -83,14 +99,13 @@ class Predictor:
 
 @dataclass(frozen=True)
 class Disjoint:
-    """The answer that Skerry is for: a union of disjoint intervals for each row and target."""
+    """The answer that Skerry is for: disjoint intervals for each row and target, in the predictor's shape."""
 
     predictor: Predictor
     reading: Reading
     compute: Compute
     with_medians: bool = False  # which then come from the same pass through the density as the sets
-    shift: Floats | None = None  # (n, T), by which each row's density is moved, in standardised units
-    hull: ClassVar[bool] = False
+    shift: Floats | None = None  # as for a `Pass`
 
     def scores(self, y: Floats) -> Floats:
         return self._scores(y, spread_ties=False)
@@ -99,17 +114,23 @@ class Disjoint:
         return self._scores(y, spread_ties=True)
 
     def sets(self, cuts: Sequence[Cut]) -> list[Sets]:
-        thresholds = [(self._tensor(cut.scores.T), self._tensor(cut.segment)) for cut in cuts]
+        return self.sets_and(cuts, lambda *_: [])[0]
 
-        def work(pieces: Pieces, rows: slice) -> list[Tensor]:
-            prediction = pieces.prediction
-            results = [prediction.novelty, prediction.cause, pieces.medians() if self.with_medians else torch.empty(0)]
+    def sets_and(self, cuts: Sequence[Cut], more: Work) -> tuple[list[Sets], list[Floats]]:
+        """The sets, and what `more` work finds in the same pass."""
+        run, predictor = self.rows, self.predictor.to(self.compute.device)
+        thresholds = [(run.tensor(cut.scores.T), run.tensor(cut.segment)) for cut in cuts]
+        with_medians = self.with_medians or predictor.shape in SIDES  # a bound's width is measured from its median
+
+        def work(law: Law, rows: slice) -> list[Tensor]:
+            nested = predictor.nested(law)
+            results = [law.prediction.novelty, law.prediction.cause, law.medians() if with_medians else torch.empty(0)]
             for scores, segment in thresholds:
-                results += pieces.at(scores.index_select(1, segment[rows]))
-            return results
+                results += nested.at(scores.index_select(1, segment[rows]))
+            return [*results, *more(law, rows)]
 
-        novelty, cause, medians, *parts = self._map(work)
-        density, targets = self.predictor.density, self.predictor.density.targets
+        novelty, cause, medians, *parts = run.map(work)
+        density, targets = predictor.density, predictor.density.targets
         found = []
         for number, cut in enumerate(cuts):
             counts, lower, upper, probability = parts[4 * number : 4 * number + 4]
@@ -123,89 +144,40 @@ class Disjoint:
                 probability=probability,
                 novelty=novelty,
                 pooled=cut.pooled,
-                medians=targets.value(medians, np.arange(len(targets))) if self.with_medians else None,
+                medians=targets.value(medians, np.arange(len(targets))) if with_medians else None,
                 cause=cause.astype(np.int32),
                 columns=density.columns,
                 lost={density.columns[j]: rows for j, rows in self.reading.lost.items()},
+                shape=predictor.shape,
             )
             found.append(in_values(sets, targets))
-        return found
-
-    def medians(self) -> Floats:
-        targets = self.predictor.density.targets
-        return targets.value(self._map(lambda pieces, _: [pieces.medians()])[0], np.arange(len(targets)))
-
-    def errors(self, y: Floats) -> tuple[Floats, Floats]:
-        """(n, T) each, standardised: a label less its mixture's mean, or NaN at a pile; and that mixture's σ."""
-        u = self._tensor(self.predictor.density.targets.count(y).T)
-
-        def work(pieces: Pieces, rows: slice) -> list[Tensor]:
-            mean, sigma = (part.view(pieces.grid) for part in pieces.prediction.mixture.moments())
-            errors = pieces.units.standard(u[:, rows]) - mean
-            return [errors.masked_fill((u[:, rows] == pieces.units.piles).any(0), math.nan).T, sigma.T]
-
-        errors, spreads = self._map(work)
-        return errors, spreads
+        return found, parts[4 * len(cuts) :]
 
     def _scores(self, y: Floats, *, spread_ties: bool) -> Floats:
-        targets = self.predictor.density.targets
+        run, predictor = self.rows, self.predictor.to(self.compute.device)
+        targets = predictor.density.targets
         u = targets.count(y)
         # A fraction is in a set of whole numbers when both its neighbours are.
         whole = targets.array("whole") > 0
-        below, above = (self._tensor(np.where(whole, side(u), u).T) for side in (np.floor, np.ceil))
-        draws = self._tensor(np.random.default_rng(0).random(u.shape).T)
+        below, above = (run.tensor(np.where(whole, side(u), u).T) for side in (np.floor, np.ceil))
+        draws = run.draws(y)
 
-        def work(pieces: Pieces, rows: slice) -> list[Tensor]:
-            scores = pieces.scores(below[:, rows], hull=self.hull)
+        def work(law: Law, rows: slice) -> list[Tensor]:
+            nested = predictor.nested(law)
+            scores = nested.scores(below[:, rows])
             if whole.any():
-                scores = scores.maximum(pieces.scores(above[:, rows], hull=self.hull))
+                scores = scores.maximum(nested.scores(above[:, rows]))
             if spread_ties:
-                scores = _with_ties(pieces, scores, below[:, rows], draws[:, rows], self.predictor.head)
+                scores = _with_ties(nested, scores, below[:, rows], draws[:, rows], predictor.head)
             return [scores]
 
-        (scores,) = self._map(work)
+        (scores,) = run.map(work)
         scores = np.where(targets.possible(u), scores, np.inf)
         return np.where(np.isnan(y), np.nan, scores)
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.tensor(array, device=self.compute.device)
-
-    def _map(self, work: Callable[[Pieces, slice], Sequence[Tensor]]) -> list[Floats]:
-        """Apply `work` to each chunk of rows, and join its results along their first axis.
-
-        Each thread takes a block of rows, which it encodes at once and then cuts into chunks that fit its cache.
-        """
-        density, device, n = self.predictor.density, self.compute.device, len(self.reading)
-        head = self.predictor.head.to(device)
-        chunk = max(FEWEST_CHUNK_ROWS, self.compute.slots // len(density.targets))
-        chunks_a_thread = math.ceil(n / self.compute.threads / chunk)
-        block = chunk * max(1, min(chunks_a_thread, BLOCK_ROWS // chunk))
-        shift = None if self.shift is None or not self.shift.any() else self._tensor(self.shift.T).float()
-
-        @torch.inference_mode()
-        def run(start: int) -> list[Tensor]:
-            results = []
-            predictions = density.predict(self.reading[start : start + block], chunk, device)
-            for number, prediction in enumerate(predictions):
-                rows = _rows(start + number * chunk, prediction)
-                if shift is not None:
-                    prediction = replace(prediction, mixture=prediction.mixture.moved(shift[:, rows].flatten()))
-                results.append(work(Pieces(prediction, head), rows))
-            return [torch.cat(parts).cpu() for parts in zip(*results, strict=True)]
-
-        blocks = self.compute.map(run, range(0, max(n, 1), block))
-        joined = (np.concatenate([part.numpy() for part in parts]) for parts in zip(*blocks, strict=True))
-        return [a.astype(np.float64, copy=False) if a.dtype.kind == "f" else a for a in joined]
-
-
-class Interval(Disjoint):
-    """The answer with no gaps: each set's hull, which keeps the level when it is calibrated for itself."""
-
-    hull = True
-
-    def sets(self, cuts: Sequence[Cut]) -> list[Sets]:
-        """A hull's probability is that of its pieces, and leaves out the mass in the gaps."""
-        return [_filled(sets) for sets in super().sets(cuts)]
+    @property
+    def rows(self) -> Pass:
+        return Pass(self.predictor.density, self.reading, self.compute, self.shift)
 
 
 def in_values(sets: Sets, targets: Targets) -> Sets:
@@ -216,17 +188,6 @@ def in_values(sets: Sets, targets: Targets) -> Sets:
     return replace(sets, lower=targets.value(sets.lower, target, -1), upper=targets.value(sets.upper, target, 1))
 
 
-def _with_ties(pieces: Pieces, scores: Tensor, u: Tensor, draws: Tensor, head: Head) -> Tensor:
+def _with_ties(nested: Nested, scores: Tensor, u: Tensor, draws: Tensor, head: Head) -> Tensor:
     """The objective `narrowest` wants the rows that are sure of a pile to pay for the others."""
-    return scores.maximum(pieces.tie_scores(u, draws)) if head.adaptivity else scores
-
-
-def _filled(sets: Sets) -> Sets:
-    lower, upper = sets.hull()
-    probability = totals(sets).ravel()
-    one_each = np.ones_like(sets.pieces)
-    return replace(sets, pieces=one_each, lower=lower.ravel(), upper=upper.ravel(), probability=probability)
-
-
-def _rows(start: int, prediction: Prediction) -> slice:
-    return slice(start, start + len(prediction))
+    return scores.maximum(nested.tie_scores(u, draws)) if head.adaptivity else scores

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import expit
 
 from skerry.arrays import Bools, Floats, Ints
+from skerry.conformal.ranks import typical
 from skerry.conformal.sets import Sets
 
 SUREST = 1e-6  # float32 cannot tell a mass nearer to 0 or 1 from them
@@ -30,11 +31,12 @@ class Odds:
     power: float
 
     @classmethod
-    def fit(cls, sets: Sets, y: Floats) -> Self:
-        """From calibration rows' sets and labels."""
+    def fit(cls, sets: Sets, y: Floats, weight: Floats | None) -> Self:
+        """From calibration rows' sets, labels and weights."""
         holds = sets.holds(y)
         covered = np.logical_or.reduceat(holds, sets.starts).reshape(y.shape)
-        shift, gain = _logistic(_logit(totals(sets)).astype(np.float64), covered, ~np.isnan(y))
+        counted = ~np.isnan(y) * (1.0 if weight is None else weight[:, None] / typical(weight))
+        shift, gain = _logistic(_logit(totals(sets)).astype(np.float64), covered, counted)
         return cls(shift, gain, _power(sets, holds))
 
 
@@ -69,7 +71,7 @@ def _shared(total: Any, sets: Sets, power: Any) -> Any:
     return weights * np.repeat(total / np.add.reduceat(weights, sets.starts), sets.pieces.ravel())
 
 
-def _logistic(x: Floats, covered: Bools, known: Bools) -> tuple[Floats, Floats]:
+def _logistic(x: Floats, covered: Bools, known: Floats) -> tuple[Floats, Floats]:
     """Each target's logistic regression on (n, T) values, drawn towards leaving them as they are."""
     middle = (x * known).sum(0) / known.sum(0).clip(1)
     design = np.stack([np.ones_like(x), x - middle], axis=-1)  # (n, T, 2)

@@ -12,6 +12,7 @@ import pandas as pd
 import pyarrow as pa
 
 from skerry.arrays import Bools, Floats, Ints
+from skerry.choices import SIDES, SetShape
 from skerry.errors import Refusal
 from skerry.frames import as_labels, check_order
 
@@ -37,6 +38,7 @@ class Sets:
     cause: Ints | None = None  # (n,), the position in `columns` of the one that a row is most novel in
     columns: tuple[str, ...] = ()
     lost: Mapping[str, Bools] = field(default_factory=dict)  # by column, the rows whose cell there was of no use
+    shape: SetShape = "pieces"
 
     def __len__(self) -> int:
         return len(self.pieces)
@@ -46,6 +48,11 @@ class Sets:
         for row in range(min(len(self), 3)):
             shown += [f"  {row} {name}: {self.describe(row, j)}" for j, name in enumerate(self.targets[:3])]
         return "\n".join(shown)
+
+    @property
+    def side(self) -> int:
+        """1 for upper bounds, −1 for lower ones, and 0 for sets with two ends."""
+        return SIDES.get(self.shape, 0)
 
     @property
     def unusual(self) -> Bools:
@@ -78,6 +85,12 @@ class Sets:
     def describe(self, row: int, target: int = 0) -> str:
         """One set in words, such as '43% in 12 to 15, 47% in 31 to 36'."""
         pieces = self.of(row, target)
+        if self.side and self.medians is not None:
+            ((lower, upper, probability),) = pieces
+            bound, words = (upper, "up to") if self.side > 0 else (lower, "from")
+            margin = abs(bound - float(self.medians[row, target]))
+            decimals = _decimals([(bound, bound + (margin or abs(bound)), probability)], float(self.spacing[target]))
+            return f"{_percent(probability)} {words} {_rounded(bound, decimals)}"
         decimals = _decimals(pieces, float(self.spacing[target]))
         return ", ".join(
             f"{_percent(probability)} {_span(lower, upper, decimals)}" for lower, upper, probability in pieces
@@ -102,7 +115,12 @@ class Sets:
         return as_labels(y, self.targets)[0]
 
     def width(self) -> Floats:
-        """(n, T): total length or, for a counted target, the number of values times their spacing."""
+        """(n, T): total length or, for a counted target, the number of values times their spacing.
+
+        For one bound, it is how far that lies beyond the median.
+        """
+        if self.side and self.medians is not None:
+            return np.asarray(self.side * (self.hull()[self.side > 0] - self.medians))
         lengths = np.add.reduceat(self.upper - self.lower, self.starts).reshape(self.pieces.shape)
         return np.asarray(lengths + self.spacing * self.pieces)
 
@@ -143,8 +161,12 @@ def _decimals(pieces: list[tuple[float, float, float]], spacing: float) -> int:
 def _span(lower: float, upper: float, decimals: int) -> str:
     if lower == upper:  # a pile is named exactly
         return f"at {lower + 0.0:,.12g}"
-    low, high = (f"{round(end, decimals) + 0.0:,.{decimals}f}" for end in (lower, upper))
+    low, high = _rounded(lower, decimals), _rounded(upper, decimals)
     return f"at {low}" if low == high else f"in {low} to {high}"
+
+
+def _rounded(value: float, decimals: int) -> str:
+    return f"{round(value, decimals) + 0.0:,.{decimals}f}"
 
 
 def _percent(probability: float) -> str:

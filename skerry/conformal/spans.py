@@ -8,10 +8,8 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from skerry.density.units import Units
-
-ROUNDING = 3e-7  # float32's, with a margin
-HAIR = 1e-37  # the least gap beside a pile at zero; it survives a cast to single precision
+from skerry.density.mixture import ROUNDING
+from skerry.density.units import Units, hair
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ class Spans:
             pile, whole = self.units.piles[number, target, 0], self.units.whole[target, 0]
             holds = (spans.lower <= pile) & (pile <= spans.upper) & (wanted[target, row] | whole)
             wanted = wanted.index_put((target[holds], row[holds]), torch.tensor(True, device=holds.device))
-            gap = torch.where(whole, 1, _hair(pile))
+            gap = torch.where(whole, 1, hair(pile))
             below = replace(spans, upper=torch.where(holds, pile - gap, spans.upper))
             above = replace(spans, lower=pile + gap)._among(holds)
             own_slots = wanted.T.flatten().nonzero()[:, 0]
@@ -72,8 +70,8 @@ class Spans:
             at_lower, at_upper = self.lower == units.lower, self.upper == units.upper
             if len(units.piles):  # or, if a pile stands there, in the piece beside it
                 has_mass = units.whole | (self.lower < self.upper) | ~(self.lower == units.piles).any(0)
-                at_lower = has_mass & (self.lower <= units.lower + 2 * _hair(self.lower))
-                at_upper = has_mass & (self.upper >= units.upper - 2 * _hair(self.upper))
+                at_lower = has_mass & (self.lower <= units.lower + 2 * hair(self.lower))
+                at_upper = has_mass & (self.upper >= units.upper - 2 * hair(self.upper))
             lower, upper = lower.masked_fill(at_lower, -math.inf), upper.masked_fill(at_upper, math.inf)
         return torch.stack([lower, upper])
 
@@ -102,8 +100,3 @@ class Spans:
         )
         by_lower = joined.lower.argsort()
         return joined._among(by_lower[joined.slot[by_lower].argsort(stable=True)])
-
-
-def _hair(value: Tensor) -> Tensor:
-    """About the least change that a double of this size shows."""
-    return (value.abs() * 2**-52).clamp(min=HAIR)

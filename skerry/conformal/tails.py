@@ -27,12 +27,17 @@ class Tails:
     scores: Floats  # (T, knots), the scores at the first few KNOTS
 
     @classmethod
-    def fit(cls, scores: Floats) -> Self:
+    def fit(cls, scores: Floats, tilt: float = TILT) -> Self:
         """From (n, T) reference scores, with NaN for none and −inf for a label at its row's best point."""
         fewest = (~np.isnan(scores)).sum(0).min()
         deepest = math.log(max(fewest, 1) / SCORES_BEYOND)
         count = max(FEWEST_KNOTS, np.searchsorted(KNOTS, deepest))
-        return cls(np.array([_at_knots(column, KNOTS[:count]) for column in scores.T]))
+        return cls(np.array([_at_knots(column, KNOTS[:count], tilt) for column in scores.T]))
+
+    @classmethod
+    def none(cls, targets: int) -> Self:
+        """For scores that are depths already."""
+        return cls(np.tile(KNOTS, (targets, 1)))
 
     def depth(self, scores: Floats) -> Floats:
         """(..., T) scores as depths, from 0. NaN and +inf stay as they are."""
@@ -53,12 +58,12 @@ class Tails:
         return [(scores, depths) for scores in np.column_stack([self.scores, far_scores])]
 
 
-def _at_knots(scores: Floats, knots: Floats) -> Floats:
+def _at_knots(scores: Floats, knots: Floats, share: float) -> Floats:
     """One target's score at each knot, strictly increasing."""
     finite = scores[np.isfinite(scores)]
     low, high = (finite.min(), finite.max()) if len(finite) else (0.0, 0.0)
     known = scores[~np.isnan(scores)].clip(low, high)
     known = np.append(known, low)  # so that a target with no score has quantiles too
     quantiles = np.quantile(known, -np.expm1(-knots))
-    tilt = TILT * (quantiles[-1] - quantiles[0]) or high - low or 1.0
+    tilt = share * (quantiles[-1] - quantiles[0]) or high - low or 1.0
     return np.asarray(quantiles + knots * tilt)

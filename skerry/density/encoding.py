@@ -1,5 +1,6 @@
 """Turns a table of numbers, text, dates, booleans and gaps into the networks' inputs."""
 
+from collections.abc import Container
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -32,6 +33,7 @@ class Inputs:
     codes: Tensor  # (F''', n), positions in the table of categories
     repeats: Tensor  # the same for numbers whose values recur
     lost: Tensor  # (features, n) booleans, or (0, n) if no cell is lost
+    lean: Tensor  # (T, n): how far a baseline moves the row, standardised, or NaN if it is blank; (0, n) with none
 
     def __len__(self) -> int:
         return self.numbers.shape[1]
@@ -71,11 +73,12 @@ class Encoder:
     left_out: dict[str, str] = field(default_factory=dict)  # the other columns, each with the reason
 
     @classmethod
-    def fit(cls, table: pd.DataFrame) -> Self:
+    def fit(cls, table: pd.DataFrame, forecasts: Container[str | None] = ()) -> Self:
+        """The `forecasts` reach the networks as plain numbers only, so that a member can do without them."""
         features: list[Feature] = []
         left_out = {}
         for name, column in table.items():
-            may_repeat = sum(bool(feature.repeats) for feature in features) < MAX_REPEATING
+            may_repeat = sum(bool(feature.repeats) for feature in features) < MAX_REPEATING and name not in forecasts
             found = Feature.fit(name, column, may_repeat)
             if isinstance(found, str):
                 left_out[name] = found
@@ -85,6 +88,7 @@ class Encoder:
         numbers = [feature for feature in features if feature.kind == "number"]
         standard = [(one.read(sample[one.name])[0] - one.centre) / one.scale for one in numbers]
         filled = np.nan_to_num(np.reshape(standard, (len(numbers), len(sample))), posinf=0, neginf=0)
+        filled[[one.name in forecasts for one in numbers]] = 0
         whitening = _whitening(filled.clip(-WHITENING_CLIP, WHITENING_CLIP))
         return cls(tuple(features), torch.tensor(whitening, dtype=torch.float32), left_out)
 
@@ -141,6 +145,7 @@ class Encoder:
             codes=_stacked(codes, n, np.int32),
             repeats=_stacked(repeats, n, np.int32),
             lost=torch.from_numpy(marks),
+            lean=standard[:0],
         )
 
     def novelty(self, reading: Reading) -> Novelty:

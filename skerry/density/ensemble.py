@@ -1,4 +1,4 @@
-"""Skerry's own density: an ensemble of mixture density networks, on top of a trend."""
+"""Skerry's own density: an ensemble of mixture density networks, on top of a trend and a baseline."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,6 +9,7 @@ import torch
 from scipy.special import stdtrit
 
 from skerry.arrays import Bools, Floats
+from skerry.density.baseline import Baseline, located
 from skerry.density.compute import CPU
 from skerry.density.encoding import LOST_NOVELTY, Encoder, Inputs
 from skerry.density.interface import Prediction
@@ -36,6 +37,7 @@ class Ensemble:
     twins: Members | None = None  # which answer for the rows that have lost cells; format 1 had none
     trend: Trend | None = None
     strangeness: Floats | None = None  # (features, T): the standardised variance that a new category adds
+    baseline: Baseline | None = None
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -51,9 +53,13 @@ class Ensemble:
         members = self.members.to(device)
         twins = self.twins.to(device) if self.twins else None
         units = Units.of(self.targets, device)
-        inputs = self.encoder(reading).to(device)
+        inputs = self.encoder(reading)
+        if self.baseline:
+            inputs = self.baseline.leaning(inputs, reading, self.targets, self.encoder.features)
+        inputs = inputs.to(device)
         novelty = self.encoder.novelty(reading)
-        location = tensor(self.trend.location(reading), torch.float64) if self.trend else None
+        centres = located(reading, self.targets, self.encoder.features, self.trend, self.baseline)
+        location = None if centres is None else tensor(centres, torch.float64)
         if self.trend and location is not None:
             stranded = _past_a_bound(units.shifted(location)) & (reading.values[self.trend.time] > self.trend.high)
             novelty.mark(stranded, self.trend.time)
@@ -63,11 +69,12 @@ class Ensemble:
         if twins is None:  # networks that have never seen a lost cell can do no better
             beyond = np.maximum(beyond, LOST_NOVELTY * _any_lost(reading))
         widening = tensor(1 + 2 * beyond.clip(max=MOST_NOVELTY))
+        trusts = self.baseline.trusts(inputs, tensor(novelty.in_numbers)) if self.baseline else inputs.lean
         added = self._added_variance(reading)
 
         for start in range(0, max(len(inputs), 1), chunk):
             rows = slice(start, start + chunk)
-            mixture, piles = _averaged(members, twins, inputs[rows], widening[rows])
+            mixture, piles = _averaged(members, twins, inputs[rows], widening[rows], trusts[:, rows])
             if added is not None:
                 mixture = mixture.blurred(tensor(added[:, rows]).flatten())
             own_units = units if location is None else units.shifted(location[:, rows])
@@ -103,15 +110,17 @@ class Ensemble:
         return np.sum(parts, axis=0) if any(part.any() for part in parts) else None
 
 
-def _averaged(members: Members, twins: Members | None, x: Inputs, widening: torch.Tensor) -> Output:
+def _averaged(
+    members: Members, twins: Members | None, x: Inputs, widening: torch.Tensor, trusts: torch.Tensor
+) -> Output:
     """The members' output, and their twins' for the rows that have lost cells."""
     lost = x.lost.any(0).nonzero()[:, 0]
     if twins is None or not len(lost):
-        return members.averaged(x.unmarked(), widening)
+        return members.averaged(x.unmarked(), widening, trusts)
     if len(lost) == len(x):
-        return twins.averaged(x, widening)
-    mixture, piles = members.averaged(x.unmarked(), widening)
-    other_mixture, other_piles = twins.averaged(x[lost], widening[lost])
+        return twins.averaged(x, widening, trusts)
+    mixture, piles = members.averaged(x.unmarked(), widening, trusts)
+    other_mixture, other_piles = twins.averaged(x[lost], widening[lost], trusts[:, lost])
     for whole, part in zip([*vars(mixture).values(), piles], [*vars(other_mixture).values(), other_piles], strict=True):
         if whole is not None and part is not None:
             whole.unflatten(1, (-1, len(x)))[..., lost] = part.unflatten(1, (-1, len(lost)))

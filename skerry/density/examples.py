@@ -52,19 +52,20 @@ class Examples:
     x: Inputs
     labels: Labels
     fold: Tensor  # (n,), from 0 to FOLDS − 1, or FOLDS for rows that every member trains on
+    weight: Tensor  # (n,), with a mean of about 1
 
     def to(self, device: torch.device) -> "Examples":
         return Examples.from_tensors({name: part.to(device) for name, part in self.tensors().items()})
 
     def tensors(self, prefix: str = "") -> dict[str, Tensor]:
-        parts = vars(self.x) | vars(self.labels) | {"fold": self.fold}
+        parts = vars(self.x) | vars(self.labels) | {"fold": self.fold, "weight": self.weight}
         return {prefix + name: part for name, part in parts.items()}
 
     @classmethod
     def from_tensors(cls, tensors: dict[str, Tensor], prefix: str = "") -> Self:
         x = Inputs(*(tensors[prefix + field.name] for field in fields(Inputs)))
         labels = Labels(*(tensors[prefix + field.name] for field in fields(Labels)))
-        return cls(x, labels, tensors[prefix + "fold"])
+        return cls(x, labels, tensors[prefix + "fold"], tensors[prefix + "weight"])
 
 
 @dataclass(frozen=True)

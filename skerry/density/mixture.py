@@ -7,6 +7,10 @@ import torch
 from torch import Tensor
 
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
+ROUNDING = 3e-7  # float32's, with a margin
+FURTHEST = 7.5  # times √2 σ: tails are cut off here, at 1e-26, before they turn into slow denormal numbers
+NEWTON_ROUNDS = 12  # settle all but the few quantiles beside a spike,
+HALVINGS = 50  # for which so many close any bracket
 
 
 def take(tensor: Tensor, where: slice | Tensor) -> Tensor:
@@ -67,33 +71,49 @@ class Mixture:
             parts.append(torch.addcmul(peak, z.square_(), slope, out=z).clamp_(min=-80).exp2_().sum(1))
         return torch.cat(parts)
 
-    def quantile(self, share: Tensor | None = None) -> Tensor:
+    def exact_cdf(self, y: Tensor) -> Tensor:
+        """The same as `cdf`, but slower, in double precision, and accurate far into either tail."""
+        z = (y.unsqueeze(-2) - self.mean) * (math.sqrt(0.5) / self.sigma)
+        z, weight = z.clamp_(-FURTHEST, FURTHEST), self.log_weight.exp()
+        above = z.erfc().mul_(weight).sum(-2).double()
+        below = z.neg_().erfc_().mul_(weight).sum(-2).double()
+        return below / (below + above)
+
+    def quantile(self, share: Tensor | None, tolerance: float) -> Tensor:
         """(C, N) → (N,): the median, or the point with this `share` below it.
 
-        It is found to within 0.1% of the mass by Newton's method, kept inside a shrinking bracket.
+        Its smaller tail is right to within a `tolerance` of itself. Newton's method finds it, on that tail's
+        logarithm and inside a shrinking bracket.
         """
-        mean, weight, inverse = self.mean, self.log_weight.exp(), math.sqrt(0.5) / self.sigma
-        reach = 0 if share is None else 4 * self.sigma  # a median lies between the means
-        low, high, median = (mean - reach).amin(0), (mean + reach).amax(0), (mean * weight).sum(0)
-        wanted = torch.zeros_like(median) if share is None else 2 * share - 1
-        y, slots = median.clone(), torch.arange(len(median), device=median.device)
-        for _ in range(30):
-            z = (y - mean).mul_(inverse)
-            excess = z.erf().mul_(weight).sum(0) - wanted  # both as 2 F − 1
-            unsettled = excess.abs() > 2e-3
+        share = torch.full_like(self.mean[0], 0.5) if share is None else share
+        side = torch.where(share > 0.5, -1, 1).to(self.mean.dtype)  # an upper tail is a lower one, mirrored
+        tail = torch.minimum(share, 1 - share).to(self.mean.dtype)
+        mean, weight, inverse = self.mean * side, self.log_weight.exp(), math.sqrt(0.5) / self.sigma
+        score, centre = torch.special.ndtri(tail), (mean * weight).sum(0)
+        spread = (mean - centre).square_().addcmul_(self.sigma, self.sigma).mul_(weight).sum(0).sqrt_()
+        own = torch.addcmul(mean, self.sigma, score)  # each Gaussian's, among which it lies
+        low, high, height = own.amin(0), own.amax(0), weight * inverse
+        found = torch.addcmul(centre, spread, score).clamp_(low, high)
+        y, slots = found.clone(), torch.arange(len(found), device=found.device)
+        for number in range(NEWTON_ROUNDS + HALVINGS):
+            z = (mean - y).mul_(inverse).clamp_(-FURTHEST, FURTHEST)
+            twice = z.erfc().mul_(weight).sum(0)
+            excess = (twice / (2 * tail)).log_()
+            unsettled = (excess.abs() > tolerance) & (high - low > ROUNDING / 2 * (1 + y.abs()))
             if not (left := int(unsettled.sum())):
                 break
-            slope = z.square_().clamp_(max=40).neg_().exp_().mul_(weight).mul_(inverse).sum(0)
+            slope = z.square_().neg_().exp_().mul_(height).sum(0)
             low, high = torch.where(excess < 0, y, low), torch.where(excess > 0, y, high)
-            newton = y.addcdiv(excess, slope, value=-math.sqrt(math.pi) / 2)
-            y = torch.where((newton > low) & (newton < high), newton, low.lerp(high, 0.5)).where(unsettled, y)
-            median[slots] = y
-            if 3 * left < len(slots):
+            newton = y.addcdiv(excess * twice, slope, value=-math.sqrt(math.pi) / 2)
+            is_sound = (newton > low) & (newton < high) & (number < NEWTON_ROUNDS)
+            y = torch.where(is_sound, newton, low.lerp(high, 0.5)).where(unsettled, y)
+            found[slots] = y
+            if 2 * left < len(slots):
                 keep = unsettled.nonzero()[:, 0]
-                mean, weight, inverse, y, low, high, wanted, slots = (
-                    take(part, keep) for part in (mean, weight, inverse, y, low, high, wanted, slots)
+                mean, weight, inverse, height, y, low, high, tail, slots = (
+                    take(part, keep) for part in (mean, weight, inverse, height, y, low, high, tail, slots)
                 )
-        return median
+        return found * side
 
     def sample(self, generator: torch.Generator) -> Tensor:
         """One draw from each of (C, N) mixtures on the CPU."""

@@ -28,6 +28,7 @@ class Style:
     decay: float = 0.01
     dropout: float = 0.0
     noise: float = 0.0  # on the standardised numbers
+    follows: float = 1.0  # 0 for a member that is free of the baseline
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,8 @@ class Architecture:
     gaussians: int
     losable: int = 0  # features whose cells it knows as lost
     piles: tuple[int, ...] = ()  # for each target, how many point masses it has
+    forecasts: tuple[int, ...] = ()  # which of the numbers are baselines
+    free_scales: tuple[float, ...] = ()  # with those: each target's spread, in units of its error's
 
     @property
     def most_piles(self) -> int:
@@ -85,7 +88,7 @@ class Members:
 
     architecture: Architecture
     weights: Tensor  # (M, P)
-    gains: Tensor  # (M, 2), the styles' `whitening` and `repeats`
+    gains: Tensor  # (M, 3), the styles' `whitening`, `repeats` and `follows`; format 1 had the first two
     temperature: Tensor  # (M, T), added to log σ
 
     def __len__(self) -> int:
@@ -95,6 +98,9 @@ class Members:
     def join(cls, groups: Sequence["Members"]) -> "Members":
         parts = zip(*(group.tensors().values() for group in groups), strict=True)
         return cls(groups[0].architecture, *map(torch.cat, parts))
+
+    def __getitem__(self, members: slice) -> "Members":
+        return Members(self.architecture, *(part[members] for part in self.tensors().values()))
 
     def tensors(self) -> dict[str, Tensor]:
         return {"weights": self.weights, "gains": self.gains, "temperature": self.temperature}
@@ -108,22 +114,33 @@ class Members:
         In training, `keep` (layers, M, hidden, n) is a dropout mask and `jitter` (M, F, n) is noise on the numbers.
         """
         parameters = self._parameters()
-        return self._output(parameters, self._hidden(parameters, x, keep, jitter))
+        return self._output(parameters, self._hidden(parameters, x, keep, jitter), x.lean)
 
-    def averaged(self, x: Inputs, widening: Tensor) -> Output:
-        """The mean of the members' densities (C, N), and of their probabilities (A + 1, N). `widening` is on σ."""
+    def averaged(self, x: Inputs, widening: Tensor, trusts: Tensor) -> Output:
+        """The mean of the members' densities (C, N), and of their probabilities (A + 1, N).
+
+        `widening` (n,) is on σ. With a baseline, `trusts` (T, n) is the share of the members that follow it.
+        """
         parameters, shape = self._parameters(), self.architecture
         # On a CPU, as many rows at a time as keep the widest layer in the cache.
         rows = 64 * max(1, 2**10 // max(shape.numbers * shape.waves, 128)) if widening.is_cpu else max(len(x), 1)
         hidden = [self._hidden(parameters, x[at : at + rows]) for at in range(0, max(len(x), 1), rows)]
-        each, log_shares = self._output(parameters, torch.cat(hidden, dim=2))
+        each, log_shares = self._output(parameters, torch.cat(hidden, dim=2), x.lean)
+        log_part = self._log_parts(trusts) if shape.forecasts else -math.log(len(self))
         if log_shares is None:
-            log_weight, shares = each.log_weight - math.log(len(self)), None
+            log_weight, shares = each.log_weight + log_part, None
         else:  # a member counts in the mixture as far as it expects no pile
+            log_shares = log_shares + log_part
             log_weight = each.log_weight + log_shares[-1].log_softmax(0)
-            shares = log_shares.exp().mean(1).flatten(1)
+            shares = log_shares.exp().sum(1).flatten(1)
         parts = each.mean, each.sigma * widening, log_weight
         return Mixture(*(part.flatten(0, 1).flatten(1) for part in parts)), shares
+
+    def _log_parts(self, trusts: Tensor) -> Tensor:
+        """(M, T, n): each member's part in the mean."""
+        follows = self.gains[:, 2, None, None]
+        parts = torch.where(follows > 0, trusts / follows.sum(), (1 - trusts) / (1 - follows).sum())
+        return parts.log().clamp(min=NEVER).log_softmax(0)
 
     def _parameters(self) -> list[Tensor]:
         shapes = self.architecture.shapes()
@@ -137,8 +154,12 @@ class Members:
         shape, m, n = self.architecture, len(self), len(x)
         frequency, phase, projection, categories, *layers, lost = parameters
         numbers = x.numbers.expand(m, -1, -1) if jitter is None else x.numbers + jitter
+        if shape.forecasts:
+            seen = self.gains.new_ones(m, shape.numbers, 1)
+            seen[:, list(shape.forecasts)] = self.gains[:, 2, None, None]
+            numbers = numbers * seen
         waves = (frequency * numbers[:, :, None]).add_(phase).sin_()
-        whitening, repeats = self.gains.T[:, :, None, None]
+        whitening, repeats = self.gains.T[:2, :, None, None]
         inputs = [
             (projection @ waves).view(m, shape.numbers * shape.embedding, n),
             take(categories, x.codes.flatten().long()).view(m, shape.embedding * shape.texts, n),
@@ -157,7 +178,7 @@ class Members:
                 h = h * keep[depth]
         return h
 
-    def _output(self, parameters: list[Tensor], hidden: Tensor) -> Output:
+    def _output(self, parameters: list[Tensor], hidden: Tensor, lean: Tensor) -> Output:
         shape = self.architecture
         *_, weight, bias, _ = parameters
         out = torch.baddbmm(bias, weight, hidden).unflatten(1, (3 * shape.gaussians + shape.most_piles, shape.targets))
@@ -166,6 +187,10 @@ class Members:
         start = torch.linspace(-1, 1, shape.gaussians, dtype=out.dtype, device=out.device).view(-1, 1, 1, 1)
         sigma = (spread.clamp(-12, 6) + (self.temperature[:, :, None] - 0.5)).exp() + MIN_SIGMA
         mixture = Mixture(mean + start, sigma, logit.log_softmax(0))
+        if shape.free_scales:  # a free member, and any for a row with no forecast, answers for the label itself
+            is_free = (self.gains[:, 2, None, None] == 0) | lean.isnan()
+            scale = torch.where(is_free, lean.new_tensor(shape.free_scales)[:, None], 1)
+            mixture = Mixture(mixture.mean * scale - is_free * lean.nan_to_num(), sigma * scale, mixture.log_weight)
         if not shape.most_piles:
             return mixture, None
         absent = torch.arange(shape.most_piles)[:, None] >= torch.tensor(shape.piles)

@@ -10,9 +10,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 import torch
+from torch import Tensor
 
 from skerry.arrays import Floats, Ints
 from skerry.choices import Preset
+from skerry.density.baseline import Baseline, Named, columns_of
 from skerry.density.compute import Compute
 from skerry.density.encoding import Encoder
 from skerry.density.ensemble import Ensemble
@@ -49,6 +51,7 @@ class Trained:
 
     members: Members
     twins: Members
+    loss: Tensor  # (M,), each member's on its own fold
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,7 @@ class Plan:
     encoder: Encoder
     targets: Targets
     trend: Trend | None
+    baseline: Baseline | None
     architecture: Architecture
     schedule: Schedule
     preset: Preset
@@ -75,7 +79,14 @@ class Plan:
         """From the trained groups, and some of the training rows."""
         members = Members.join([group.members for group in groups])
         twins = Members.join([group.twins for group in groups])
-        ensemble = Ensemble(self.encoder, self.targets, members, twins, self.trend)
+        baseline, count = self.baseline, RECIPES[self.preset].members
+        if baseline and len(members) > count:
+            following, free = torch.cat([group.loss for group in groups]).view(2, count).mean(1)
+            baseline = replace(baseline, trust=float(((free - following) / CLOSE).sigmoid()))
+            # Those that follow come first. Half of the kind that lost are enough for the rows that need them.
+            kept = slice(count + count // 2) if baseline.trust > 0.5 else slice(count // 2, None)
+            members, twins = members[kept], twins[kept]
+        ensemble = Ensemble(self.encoder, self.targets, members, twins, self.trend, baseline=baseline)
         return Compute.choose("cpu", 1).map(ensemble.with_strangeness, [ensemble.read(sample)])[0]
 
 
@@ -94,32 +105,42 @@ def prepare(
     preset: Preset,
     seed: int,
     compute: Compute,
+    weight: Floats | None = None,
+    baseline: Named = None,
 ) -> tuple[Plan, Lessons]:
     """Fit the encodings to rows that each have a label, and encode them."""
     check_training_rows(len(y))
     rng = np.random.default_rng(seed)
     fold = folds(len(y), clusters, max(FOLD_ROWS, FOLD_LABELS // len(names)), rng)
-    encoder = Encoder.fit(table)
+    forecasts = columns_of(baseline, names, list(table.columns))
+    encoder = Encoder.fit(table, forecasts)
     real = encoder.read(table)
     x = encoder(real).unmarked()
-    targets = Targets.describe(names, y, bounds)
+    weights = (
+        torch.ones(len(y), dtype=torch.float32) if weight is None else torch.tensor(weight / weight.mean()).float()
+    )
+    followed = Baseline.find(forecasts, encoder)
+    moving = list(followed.targets if followed else ())
+    targets = Targets.describe(names, y, bounds, moving)
     u = targets.count(y)
     few_valued = any(target.grades or (target.whole and 0 in target.piles) for target in targets.each)
     if few_valued and (trend := Trend.fit(encoder.features, real, u)):
-        moving = [j for j, course in enumerate(trend.courses) if course.slope]
+        moving += [j for j, course in enumerate(trend.courses) if course.slope]
         targets = Targets.describe(names, y, bounds, moving)
 
     recipe = RECIPES[preset]
-    architecture = recipe.architecture(x, encoder, targets)
+    numbers = [feature.name for feature in encoder.features if feature.kind == "number"]
+    hidden = tuple(position for position, name in enumerate(numbers) if name in forecasts)
+    architecture = replace(recipe.architecture(x, encoder, targets), forecasts=hidden)
     schedule = recipe.schedule(len(y), len(names), seed)
 
     @cache  # the winner has mostly been fitted for its trial
     def scaling_for(*bends: float) -> Scaling:
-        return Scaling.fit(targets, np.array(bends), encoder.features, real, u)
+        return Scaling.fit(targets, np.array(bends), encoder.features, real, u, followed)
 
     def scaled(bends: Floats) -> tuple[Scaling, Examples]:
         scaling = scaling_for(*bends)
-        return scaling, Examples(x, scaling.labels(real, u), torch.from_numpy(fold))
+        return scaling, Examples(scaling.inputs(x, real), scaling.labels(real, u), torch.from_numpy(fold), weights)
 
     def trial(bends: Floats) -> Floats:
         scaling, examples = scaled(bends)
@@ -134,17 +155,24 @@ def prepare(
         bends = best_bends(candidates, np.array(compute.map(trial, list(candidates))))
     scaling, examples = scaled(bends)
     copies, origin = blanked_copies(real, len(names), rng)
-    blanked = Examples(encoder(copies), scaling.labels(copies, u[origin]), torch.from_numpy(fold[origin]))
-    return Plan(encoder, scaling.targets, scaling.trend, architecture, schedule, preset), Lessons(examples, blanked)
+    blanked = Examples(
+        scaling.inputs(encoder(copies), copies),
+        scaling.labels(copies, u[origin]),
+        torch.from_numpy(fold[origin]),
+        weights[origin],
+    )
+    architecture = replace(architecture, free_scales=scaling.free_scales(u))
+    plan = Plan(encoder, scaling.targets, scaling.trend, followed, architecture, schedule, preset)
+    return plan, Lessons(examples, blanked)
 
 
 def choose_groups(plan: Plan, lessons: Lessons, compute: Compute) -> list[Group]:
     """The members to train, in the groups that they train in."""
-    styles = _best_styles(plan, lessons.whole, compute)
-    members = [
-        Member(number, styles[number % len(styles)], folds=(number % FOLDS,))
-        for number in range(RECIPES[plan.preset].members)
-    ]
+    recipe, members = RECIPES[plan.preset], []
+    # With a time, new rows lie beyond the history, where only a baseline knows more than the trend.
+    for follows in (1, 0) if plan.baseline and not plan.trend else (1,):
+        styles = _best_styles(plan, [replace(one, follows=follows) for one in recipe.styles], lessons.whole, compute)
+        members += [Member(number, styles[number % len(styles)], (number % FOLDS,)) for number in range(recipe.members)]
     return _grouped(plan, members, compute)
 
 
@@ -158,10 +186,10 @@ def train_group(
     """Train one group, on one core or on the GPU."""
 
     def work(group: Group) -> Trained:
-        members = train(lessons.whole.to(compute.device), plan.architecture, plan.schedule, group, advance).members
+        best = train(lessons.whole.to(compute.device), plan.architecture, plan.schedule, group, advance)
         blanked = lessons.blanked.to(compute.device)
-        twins = train(blanked, plan.architecture, plan.twins_schedule, group, advance, start=members.weights).members
-        return Trained(members, twins)
+        twins = train(blanked, plan.architecture, plan.twins_schedule, group, advance, start=best.members.weights)
+        return Trained(best.members, twins.members, best.loss)
 
     return compute.map(work, [group])[0]
 
@@ -170,12 +198,11 @@ def _trial(schedule: Schedule) -> Schedule:
     return replace(schedule, updates=max(schedule.updates // TRIAL_SHARE, min(schedule.updates, TRIAL_UPDATES)))
 
 
-def _best_styles(plan: Plan, examples: Examples, compute: Compute) -> list[Style]:
+def _best_styles(plan: Plan, styles: list[Style], examples: Examples, compute: Compute) -> list[Style]:
     """The style that does best in a short trial, and the second if it is close.
 
     The trial is noisy, and unlike members average well.
     """
-    styles = list(RECIPES[plan.preset].styles)
     if len(styles) == 1:
         return styles
     trial = _trial(plan.schedule)

@@ -30,3 +30,7 @@ class Reading:
         """The same rows with these cells lost too."""
         none = np.zeros(self.rows, bool)
         return replace(self, lost={**self.lost, **{j: more | self.lost.get(j, none) for j, more in cells.items()}})
+
+    def without(self, cells: Mapping[int, Bools]) -> "Reading":
+        """The same rows with these cells blank, so that not even a new category is known of."""
+        return replace(self.losing(cells), unseen={j: new & ~cells[j] for j, new in self.unseen.items()})

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from skerry.arrays import Floats
+from skerry.density.baseline import Baseline, located
 from skerry.density.compute import CPU
 from skerry.density.encoding import Inputs
 from skerry.density.examples import Labels
@@ -32,16 +33,39 @@ DEEP = 0.25  # of a small label: a bend here is a logarithm for all that are not
 class Scaling:
     targets: Targets
     trend: Trend | None
+    baseline: Baseline | None
+    features: tuple[Feature, ...]
 
     @classmethod
-    def fit(cls, targets: Targets, bends: Floats, features: Sequence[Feature], reading: Reading, u: Floats) -> Self:
+    def fit(
+        cls,
+        targets: Targets,
+        bends: Floats,
+        features: Sequence[Feature],
+        reading: Reading,
+        u: Floats,
+        baseline: Baseline | None,
+    ) -> Self:
         """For (n, T) counts, with these (T,) bends."""
         each = [replace(target, bend=float(bend)) for target, bend in zip(targets.each, bends, strict=True)]
         bent = np.column_stack([_bent(target, u[:, j]) for j, target in enumerate(each)])
         graded = np.array([bool(target.grades) for target in each])  # these have shown no trend
-        trend = Trend.fit(features, reading, np.where(graded, np.nan, bent))
-        location = trend.location(reading) if trend else np.zeros((len(each), 1))
-        return cls(Targets(tuple(one.standardised(bent[:, j], location[j]) for j, one in enumerate(each))), trend)
+        location = baseline.location(reading, Targets(tuple(each)), features) if baseline else np.zeros((len(each), 1))
+        trend = Trend.fit(features, reading, np.where(graded, np.nan, bent - location.T))
+        location = location + (trend.location(reading) if trend else 0)
+        standardised = Targets(tuple(one.standardised(bent[:, j], location[j]) for j, one in enumerate(each)))
+        return cls(standardised, trend, baseline, tuple(features))
+
+    def inputs(self, x: Inputs, reading: Reading) -> Inputs:
+        return self.baseline.leaning(x, reading, self.targets, self.features) if self.baseline else x
+
+    def free_scales(self, u: Floats) -> tuple[float, ...]:
+        """With a baseline: how many times each target's labels spread further than their errors."""
+        if self.baseline is None:
+            return ()
+        alone = (one.standardised(_bent(one, u[:, j]), np.zeros(1)) for j, one in enumerate(self.targets.each))
+        ratios = np.array([one.scale for one in alone]) / self.targets.array("scale")
+        return tuple(np.where([j is None for j in self.baseline.features], 1.0, ratios).tolist())
 
     def labels(self, reading: Reading, u: Floats) -> Labels:
         return Labels.of(u, self.targets, self._units(reading))
@@ -52,7 +76,7 @@ class Scaling:
         units = self._units(reading)
         counts = torch.from_numpy(np.ascontiguousarray(u.T))
         ordinary = ~counts.isnan() & ~(counts == units.piles).any(0)
-        likelihood = log_likelihood(*member(x), self.labels(reading, u))[0].clamp(min=-WORST_LOSS)
+        likelihood = log_likelihood(*member(self.inputs(x, reading)), self.labels(reading, u))[0].clamp(min=-WORST_LOSS)
         log_slope = units.slope(units.standard(counts)).log().where(ordinary, 0)
         losses = (log_slope - likelihood).numpy()
         if self.trend:
@@ -63,7 +87,8 @@ class Scaling:
 
     def _units(self, reading: Reading) -> Units:
         units = Units.of(self.targets, CPU)
-        return units.shifted(torch.from_numpy(self.trend.location(reading))) if self.trend else units
+        location = located(reading, self.targets, self.features, self.trend, self.baseline)
+        return units if location is None else units.shifted(torch.from_numpy(location))
 
 
 def bends_to_try(targets: Targets, u: Floats, *, has_time: bool) -> Floats:
@@ -99,5 +124,4 @@ def best_bends(candidates: Floats, losses: Floats) -> Floats:
 
 def _bent(target: Target, u: Floats) -> Floats:
     """With NaN at the piles, which the Gaussians never see."""
-    u = np.where(np.isin(u, target.piles), np.nan, u)
-    return np.arcsinh(u / target.bend) if target.bend else u
+    return target.bent(np.where(np.isin(u, target.piles), np.nan, u))

@@ -87,6 +87,9 @@ class Target:
     def count(self, y: Floats) -> Floats:
         return self.lattice.count(y) if self.lattice else y
 
+    def bent(self, u: Floats) -> Floats:
+        return np.arcsinh(u / self.bend) if self.bend else u
+
     def value(self, u: Floats, outwards: int = 0) -> Floats:
         """The inverse of `count`. A bound moves `outwards`, down (−1) or up (1), to hold labels that stray."""
         return self.lattice.value(u) + outwards * self.lattice.slack if self.lattice else u

@@ -84,12 +84,12 @@ def train(
     ]
     weights = (torch.stack(starts) if start is None else start).to(device, copy=True).requires_grad_()
     held_out = torch.tensor([[f in member.folds for f in range(FOLDS + 1)] for member in members], device=device)
-    whitening, repeats, decay, dropout, noise = (
+    whitening, repeats, follows, decay, dropout, noise = (
         torch.tensor([getattr(member.style, name) for member in members], dtype=torch.float32, device=device)
-        for name in ("whitening", "repeats", "decay", "dropout", "noise")
+        for name in ("whitening", "repeats", "follows", "decay", "dropout", "noise")
     )
     decay = decay[:, None] * architecture.decayed().to(device)
-    gains = torch.stack([whitening, repeats], dim=1)
+    gains = torch.stack([whitening, repeats, follows], dim=1)
     temperature = weights.new_zeros(len(members), architecture.targets)
     live = Members(architecture, weights, gains, temperature)
     average = replace(live, weights=weights.detach().clone())
@@ -114,7 +114,7 @@ def train(
         stop_if_abandoned()
         window = slice(windows[update - 1], windows[update - 1] + len(rows))
         output = live(examples.x[rows], keep[..., window] if dropping else None, jitter[..., window])
-        likelihood = log_likelihood(*output, examples.labels[rows]).mean(1)
+        likelihood = log_likelihood(*output, examples.labels[rows]).mean(1) * examples.weight[rows]
         loss = -likelihood.masked_fill(held_out[:, examples.fold[rows]], 0).sum() / len(rows)
         progress = update / schedule.updates
         adam.update(loss, schedule.rate * min(progress / 0.03, (1 - progress) / 0.97 + 0.002), decay)
@@ -141,15 +141,17 @@ def _keep_better(best: Checkpoint, members: Members, examples: Examples, held_ou
     """
     for i, folds in enumerate(held_out):
         rows = folds[examples.fold].nonzero()[:, 0]
-        one = Members(members.architecture, *(part[i : i + 1] for part in members.tensors().values()))
+        one = members[i : i + 1]
         mixture, log_shares = one(examples.x[rows])
         temperatures = TEMPERATURES.to(rows.device)
         mixture = replace(mixture, sigma=mixture.sigma * temperatures.exp()[:, None, None])
         likelihood = log_likelihood(mixture, log_shares, examples.labels[rows])
         losses = -likelihood.clamp(min=-WORST_LOSS)  # (temperatures, T, rows)
-        chosen = losses.sum(2).argmin(0)
+        weight = examples.weight[rows]
+        chosen = (losses * weight).sum(2).argmin(0)
         losses = losses[chosen, torch.arange(len(chosen), device=rows.device)]
-        loss = losses.topk(math.ceil(len(rows) / 2)).values.mean().nan_to_num()
+        worse, places = losses.topk(math.ceil(len(rows) / 2))
+        loss = ((worse * weight[places]).mean() / weight[places].mean()).nan_to_num()
         if loss <= best.loss[i]:
             best.loss[i] = loss
             best.members.weights[i] = one.weights[0]

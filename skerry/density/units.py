@@ -19,6 +19,7 @@ FIELDS = {
 }
 """The special cases, and the fields that only they use."""
 LARGEST_BENT = 300.0  # its sinh, times any bend, still fits a double
+HAIR = 1e-37  # the least gap beside a pile at zero; it survives a cast to single precision
 
 
 @dataclass(frozen=True)
@@ -109,6 +110,11 @@ class Units:
         if "bent" not in self.kinds:
             return self.scale.expand_as(z)
         return self.scale * self.bend * self.bent(z).double().cosh()
+
+
+def hair(value: Tensor) -> Tensor:
+    """About the least change that a double of this size shows."""
+    return (value.abs() * 2**-52).clamp(min=HAIR)
 
 
 def _filled(values: tuple[float, ...], length: int, filler: float) -> list[float]:

@@ -11,9 +11,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from skerry.choices import SetShape
 from skerry.conformal.calibration import Calibration
 from skerry.conformal.predictor import Predictor
+from skerry.conformal.residuals import Calibrated
 from skerry.conformal.tails import Tails
+from skerry.density.baseline import Baseline
 from skerry.density.course import Course
 from skerry.density.encoding import Encoder
 from skerry.density.ensemble import Ensemble
@@ -25,7 +28,7 @@ from skerry.density.reading import Reading
 from skerry.density.targets import Target, Targets
 from skerry.density.trend import Trend
 from skerry.estimator.kept import Kept
-from skerry.estimator.model import Model, Origin, Params, Span
+from skerry.estimator.model import Further, Model, Origin, Params, Span
 from skerry.monitoring.drift import Profile
 
 Json = dict[str, Any]
@@ -39,6 +42,8 @@ PARAMS = {
     "calibration": "calibration",
     "bounds": "bounds",
     "seed": "random_state",
+    "shape": "shape",
+    "baseline": "baseline",
 }
 ORIGIN = {"columns": "columns", "columns_are_named": "named", "y_is_flat": "flat", "training_rows": "rows"}
 SPAN = {"trained_since": "training", "calibrated_since": "calibration"}
@@ -83,6 +88,9 @@ COURSE = {
     "growth": "growth",
 }
 NETWORK_TENSORS = {"weights": "weights", "gains": "gains", "temperature": "temperature"}
+BASELINE = {"features": "features", "trust": "trust"}
+CALIBRATION_TENSORS = {"depths": "depths", "entities": "entities", "segments": "segments", "weights": "weight"}
+OTHER_SHAPES: tuple[SetShape, ...] = ("interval", "upper", "lower")
 HEAD = {"adaptivity": "adaptivity", "drops_slivers": "drops_slivers"}
 NETWORK = {
     "numbers": "numbers",
@@ -98,11 +106,13 @@ NETWORK = {
     "gaussians": "gaussians",
     "losable": "losable",
     "piles": "piles",
+    "forecasts": "forecasts",
+    "free_scales": "free_scales",
 }
 
 
 def write(model: Model) -> tuple[Json, Tensors]:
-    ensemble, calibration = model.ensemble, model.calibration
+    ensemble, calibration = model.ensemble, model.shaped("pieces").calibration
     content = {
         "params": _written(model.params, PARAMS),
         "origin": _written(model.origin, ORIGIN) | _written(model.origin.span, SPAN),
@@ -113,17 +123,19 @@ def write(model: Model) -> tuple[Json, Tensors]:
         "trend": ensemble.trend and _trend_written(ensemble.trend),
         "network": _written(ensemble.members.architecture, NETWORK),
         "head": _written(model.predictor.head, HEAD),
-        "calibration": {"method": calibration.method, "segments": calibration.segment_names},
+        "baseline": ensemble.baseline and _written(ensemble.baseline, BASELINE),
+        "calibration": _calibration_written(calibration),
     }
     arrays = {
         "features.whitening": ensemble.encoder.whitening,
         "head.weights": model.predictor.head.weights,
         "head.tails": model.predictor.tails.scores,
-        "calibration.depths": calibration.depths,
-        "calibration.entities": calibration.entities,
-        "calibration.segments": calibration.segments,
         "features.strangeness": ensemble.strangeness,
+        **_calibration_arrays(calibration),
     }
+    if further := model.further:
+        arrays |= {f"calibration.{shape}": further.depths[shape] for shape in OTHER_SHAPES}
+        arrays["calibration.ranks"] = further.ranks
     for name, networks in {"network": ensemble.members, "twins": ensemble.twins}.items():
         if networks:
             arrays |= {f"{name}.{key}": getattr(networks, attribute) for key, attribute in NETWORK_TENSORS.items()}
@@ -131,7 +143,7 @@ def write(model: Model) -> tuple[Json, Tensors]:
         arrays |= {f"trend.{key}": getattr(ensemble.trend, attribute) for key, attribute in TREND_TENSORS.items()}
     if model.kept:
         arrays |= _kept_written(model.kept)
-    return content, {name: _own_tensor(array) for name, array in arrays.items() if array is not None}
+    return content, _own_tensors(arrays)
 
 
 def read(content: Json, tensors: Tensors) -> Model:
@@ -144,22 +156,53 @@ def read(content: Json, tensors: Tensors) -> Model:
         _networks_read(architecture, "twins", tensors) if "twins.weights" in tensors else None,
         content["trend"] and _trend_read(content["trend"], tensors),
         _optional(tensors, "features.strangeness"),
+        content["baseline"] and Baseline(**_read(content["baseline"], BASELINE)),
     )
     head = Head(tensors["head.weights"], **_read(content["head"], HEAD))
     tails = Tails(tensors["head.tails"].numpy())
     profiles = tuple(Profile(features[saved["feature"]], **_read(saved, PROFILE)) for saved in content["profiles"])
-    calibration = Calibration(
-        content["calibration"]["method"],
-        tails,
-        tensors["calibration.depths"].numpy(),
-        _optional(tensors, "calibration.entities"),
-        _optional(tensors, "calibration.segments"),
-        tuple(content["calibration"]["segments"]),
-    )
+    calibration = _calibration_read(content["calibration"], tensors, tails)
     params = Params(**_read(content["params"], PARAMS))
     origin = Origin(**_read(content["origin"], ORIGIN), profiles=profiles, span=Span(**_read(content["origin"], SPAN)))
     kept = _kept_read(tensors, ensemble.encoder) if "kept.rows" in tensors else None
-    return Model(Predictor(ensemble, head, tails), params, origin, calibration, kept)
+    further = None
+    if "calibration.ranks" in tensors:
+        depths = {shape: tensors[f"calibration.{shape}"].numpy() for shape in OTHER_SHAPES}
+        further = Further(depths | {"pieces": calibration.depths}, tensors["calibration.ranks"].numpy())
+    return Model(Predictor(ensemble, head, tails), params, origin, calibration, kept, further)
+
+
+def write_calibrator(calibrated: Calibrated, params: Json) -> tuple[Json, Tensors]:
+    """What `BetaOptim` saves."""
+    calibration = calibrated.calibration
+    content = {
+        "params": {key: to_json(params[name]) for key, name in PARAMS.items() if name in params},
+        "targets": [_target_written(target) for target in calibrated.targets.each],
+        "calibration": _calibration_written(calibration),
+        "scaled": calibrated.is_scaled,
+    }
+    arrays = {"tails": calibration.tails.scores, "scores": calibrated.scores}
+    return content, _own_tensors(arrays | _calibration_arrays(calibration))
+
+
+def read_calibrator(content: Json, tensors: Tensors) -> tuple[Calibrated, Json]:
+    targets = Targets(tuple(map(_target_read, content["targets"])))
+    calibration = _calibration_read(content["calibration"], tensors, Tails(tensors["tails"].numpy()))
+    params = {PARAMS[key]: from_json(value) for key, value in content["params"].items()}
+    return Calibrated(targets, calibration, tensors["scores"].numpy(), content["scaled"]), params
+
+
+def _calibration_written(calibration: Calibration) -> Json:
+    return {"method": calibration.method, "segments": calibration.segment_names, "sides": calibration.sides}
+
+
+def _calibration_arrays(calibration: Calibration) -> dict[str, Any]:
+    return {f"calibration.{key}": getattr(calibration, attribute) for key, attribute in CALIBRATION_TENSORS.items()}
+
+
+def _calibration_read(saved: Json, tensors: Tensors, tails: Tails) -> Calibration:
+    arrays = {attribute: _optional(tensors, f"calibration.{key}") for key, attribute in CALIBRATION_TENSORS.items()}
+    return Calibration(saved["method"], tails, segment_names=tuple(saved["segments"]), sides=saved["sides"], **arrays)
 
 
 def _target_written(target: Target) -> Json:
@@ -228,9 +271,10 @@ def from_json(value: Any) -> Any:
     return value
 
 
-def _own_tensor(array: Any) -> Tensor:
+def _own_tensors(arrays: Mapping[str, Any]) -> Tensors:
     """safetensors takes only contiguous tensors that share no memory."""
-    return torch.from_numpy(np.array(np.asarray(array), order="C"))
+    present = ((name, np.asarray(array)) for name, array in arrays.items() if array is not None)
+    return {name: torch.from_numpy(np.array(array, order="C")) for name, array in present}
 
 
 def _optional(tensors: Tensors, name: str) -> Any:

@@ -14,8 +14,10 @@ import numpy as np
 from skerry.arrays import Bools, Floats, Ints
 from skerry.conformal.answer import Cut
 from skerry.conformal.calibration import Calibration
+from skerry.conformal.passes import Pass
 from skerry.conformal.predictor import Disjoint, Predictor
 from skerry.conformal.probabilities import Odds
+from skerry.conformal.warps import Warp, segment_warps
 from skerry.density.compute import Compute
 from skerry.density.ensemble import Ensemble
 from skerry.density.reading import Reading
@@ -39,6 +41,7 @@ class Adjustment:
     odds: Odds
     missed: Floats  # (kept rows, T): 1 or 0, and NaN for no label
     width: Floats  # (kept rows, T)
+    weight: Floats | None  # (kept rows,)
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Kept:
     reading: Reading
     y: Floats
     _known: dict[tuple[Pattern, float], Adjustment] = field(default_factory=dict, init=False, repr=False, compare=False)
+    _warps: dict[Pattern, list[Warp]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @classmethod
     def sample(cls, reading: Reading, y: Floats) -> Self:
@@ -69,16 +73,40 @@ class Kept:
 
         def remembered(pattern: Pattern, level: float) -> Adjustment:
             if (known := self._known.get((pattern, level))) is None:
-                lost = dict.fromkeys(pattern, np.ones(len(self.y), bool))
+                lost = self._all_lost(pattern)
                 known = self._known[pattern, level] = self._adjust(predictor, calibration, lost, level, compute)
             return known
 
         by_level = [[remembered(pattern, level) for pattern in patterns] for level in levels]
-        if len(others := np.flatnonzero(which == len(patterns))):
-            dealt = reading[np.random.default_rng(0).choice(others, len(self.y))]
+        if dealt := self._dealt(reading, which == len(patterns)):
             for found, level in zip(by_level, levels, strict=True):
-                found.append(self._adjust(predictor, calibration, dealt.lost, level, compute))
+                found.append(self._adjust(predictor, calibration, dealt, level, compute))
         return by_level, which
+
+    def warps(self, rows: Pass, calibration: Calibration) -> tuple[list[list[Warp]], Ints]:
+        """For each pattern of lost cells but the empty one, each segment's warp; and the patterns as above."""
+        patterns, which = _patterns(rows.reading)
+        if len(self._warps) > REMEMBERED:
+            self._warps.clear()
+
+        def fitted(lost: Mapping[int, Bools]) -> list[Warp]:
+            ranks = Pass(rows.density, self.reading.losing(lost), rows.compute).ranks(self.y)
+            return segment_warps(ranks, calibration.among(self.rows))
+
+        def remembered(pattern: Pattern) -> list[Warp]:
+            return self._warps.get(pattern) or self._warps.setdefault(pattern, fitted(self._all_lost(pattern)))
+
+        dealt = self._dealt(rows.reading, which == len(patterns))
+        return [*map(remembered, patterns[1:]), *([fitted(dealt)] if dealt else [])], which
+
+    def _all_lost(self, pattern: Pattern) -> Mapping[int, Bools]:
+        return dict.fromkeys(pattern, np.ones(len(self.y), bool))
+
+    def _dealt(self, reading: Reading, rare: Bools) -> Mapping[int, Bools]:
+        """The lost cells of the rows with `rare` patterns, dealt out among the kept ones."""
+        if not rare.any():
+            return {}
+        return reading[np.random.default_rng(0).choice(np.flatnonzero(rare), len(self.y))].lost
 
     def _adjust(
         self, predictor: Predictor, calibration: Calibration, lost: Mapping[int, Bools], level: float, compute: Compute
@@ -98,7 +126,7 @@ class Kept:
         segment = np.zeros(len(self.y), int) if own.segments is None else own.segments
         (sets,) = answer.sets([Cut(level, calibration.tails.score(thresholds), segment, segment < 0)])
         missed = np.where(np.isnan(self.y), np.nan, ~sets.contains(self.y))
-        return Adjustment(thresholds, Odds.fit(sets, self.y), missed, sets.width())
+        return Adjustment(thresholds, Odds.fit(sets, self.y, own.weight), missed, sets.width(), own.weight)
 
     def _gaps(self, predictor: Predictor, lost: Mapping[int, Bools]) -> Ints:
         """The rows that have gaps of their own in all these features."""

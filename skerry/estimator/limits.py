@@ -10,8 +10,12 @@ from skerry.arrays import Floats, Ints
 from skerry.conformal.answer import Cut
 from skerry.conformal.calibration import Calibration
 from skerry.conformal.probabilities import SUREST, Odds, recalibrated, totals
+from skerry.conformal.ranks import typical
 from skerry.conformal.sets import Sets
 from skerry.monitoring.tracking import Tracking, depth_at, radius_of, set_radius
+
+STEPS = 4  # of weight, for each doubling: rounding adds at most a fifth of one row to the calibration rows' weight
+LIGHTEST = 1 / 16  # of a typical weight: all below it have nearly the same threshold
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,18 @@ class Limits:
     pattern: Ints  # (n,)
     shift: Floats | None = None  # (n, T)
     untracked: Floats | None = None  # as `depths`, where tracking has moved those
+
+    def weighed(self, calibration: Calibration, weight: Floats) -> "Limits":
+        """For rows of these weights, in place of a typical one. Each is rounded up, so that kinds stay few."""
+        levels = [cut.level for cut in self.cuts]
+        lightest = LIGHTEST * typical(calibration.weights)
+        step, steps = pd.factorize(np.ceil(STEPS * np.log2(weight.clip(min=lightest))))
+        own = [replace(calibration, new_weight=2 ** (one / STEPS)).nested(levels) for one in steps.tolist()]
+        more = np.reshape(own, (len(steps), *(usual := calibration.nested(levels)).shape)) - usual
+        which, pairs = pd.factorize(self.which * len(steps) + step)
+        kind, step = np.divmod(pairs, max(len(steps), 1))
+        added = more[step, :, kind % usual.shape[1]].swapaxes(0, 1)
+        return replace(self, depths=(self.depths[:, kind] + added).clip(0), which=which)
 
     def tracked(self, tracking: Tracking, segments: Any) -> "Limits":
         corrections = tracking.corrections
@@ -48,8 +64,11 @@ class Limits:
         scores = calibration.tails.score(calibration.nested([cut.level for cut in self.cuts], self.depths))
         return [replace(cut, scores=own, segment=self.which) for cut, own in zip(self.cuts, scores, strict=True)]
 
-    def with_probabilities(self, sets: Sets, level: int) -> Sets:
-        """The sets at the `level`-th level, with probabilities in place of the density's masses."""
+    def with_probabilities(self, by_level: list[Sets]) -> list[Sets]:
+        """The sets, with probabilities in place of the density's masses."""
+        return [self._with_probabilities(sets, level) for level, sets in enumerate(by_level)]
+
+    def _with_probabilities(self, sets: Sets, level: int) -> Sets:
         if self.untracked is not None and not np.array_equal(self.untracked[level], self.depths[level]):
             sets = _as_sure_as_before(
                 sets, set_radius(self.untracked[level]), set_radius(self.depths[level]), self.which

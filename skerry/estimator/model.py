@@ -1,22 +1,28 @@
 """The model as one object: what `DisjointRegressor` holds, what tasks pass on, and what is saved."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from skerry.arrays import Floats
-from skerry.choices import Method, Objective, Preset
+from skerry.choices import Method, Objective, Preset, SetShape
 from skerry.conformal.calibration import Calibration
+from skerry.conformal.distribution import Distribution
+from skerry.conformal.passes import Pass
 from skerry.conformal.predictor import Disjoint, Predictor
 from skerry.conformal.rows import Rows
 from skerry.conformal.sets import Sets
+from skerry.conformal.warps import Warp, segment_warps
+from skerry.density.baseline import Named
 from skerry.density.compute import Compute
 from skerry.density.ensemble import Ensemble
 from skerry.density.reading import Reading
 from skerry.density.targets import Declared, Targets
+from skerry.errors import Refusal
 from skerry.estimator.kept import Adjustment, Kept
 from skerry.estimator.limits import Limits
 from skerry.monitoring.drift import Profile
@@ -33,6 +39,8 @@ class Params:
     calibration: Method
     bounds: Declared
     random_state: int | None
+    shape: SetShape = "pieces"
+    baseline: Named = None
 
 
 @dataclass(frozen=True)
@@ -78,18 +86,77 @@ class Fitted:
     def calibrated(self, rows: Rows, method: Method, levels: Sequence[float], compute: Compute) -> "Model":
         """A model for any level. It is refused unless these `levels` can be met."""
         density = replace(self.ensemble, targets=self.targets.lifted(rows.y, self.params.bounds))
-        predictor = replace(self.predictor, density=density)
+        predictor = replace(self.predictor, density=density, shape="pieces")
         reading = density.read(rows.table)
         calibration = Calibration.of(Disjoint(predictor, reading, compute), rows, predictor.tails, method)
         calibration.nested(levels)
         params = replace(self.params, level=levels[0], calibration=method)
-        return Model(predictor, params, self.origin, calibration, Kept.sample(reading, rows.y))
+        depths: dict[SetShape, Floats] = {"pieces": calibration.depths}
+        for shaped in (replace(predictor, shape=shape) for shape in get_args(SetShape) if shape not in depths):
+            depths[shaped.shape] = shaped.own_tails.depth(Disjoint(shaped, reading, compute).calibration_scores(rows.y))
+        further = Further(depths, Pass(density, reading, compute).ranks(rows.y))
+        return Model(predictor, params, self.origin, calibration, Kept.sample(reading, rows.y), further)
+
+
+@dataclass(frozen=True)
+class Further:
+    """What the calibration rows say of every other answer. (n, T) each."""
+
+    depths: Mapping[SetShape, Floats]
+    ranks: Floats  # the labels' normal scores in their densities
+
+
+@dataclass(frozen=True)
+class Answers:
+    sets: list[Sets]  # by level
+    quantiles: Floats  # (n, T, Q)
+    below: Floats  # (n, T, A): the probabilities at or below the values that were asked about
 
 
 @dataclass(frozen=True)
 class Model(Fitted):
     calibration: Calibration
     kept: Kept | None  # None for a model that was calibrated in format 1
+    further: Further | None = None  # likewise
+    _shaped: dict[SetShape, "Model"] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    def shaped(self, shape: SetShape) -> "Model":
+        """The same model, whose sets have this shape."""
+        if shape == self.predictor.shape:
+            return self
+        if shape not in self._shaped:
+            predictor, depths = replace(self.predictor, shape=shape), self.asked_further().depths[shape]
+            calibration = replace(self.calibration, tails=predictor.own_tails, depths=depths)
+            kept = self.kept and replace(self.kept)  # which has remembered nothing yet
+            self._shaped[shape] = replace(self, predictor=predictor, calibration=calibration, kept=kept)
+        return self._shaped[shape]
+
+    def asked_further(self) -> Further:
+        if self.further is None:
+            raise Refusal(
+                "This model was calibrated by an earlier Skerry, for sets of pieces only. For other shapes, quantiles "
+                "and chances, calibrate it again: `skerry calibrate` in a workspace, or conformalize(X, y) on rows "
+                "that it has not trained on."
+            )
+        return self.further
+
+    def distribution(self, rows: Pass, segments: Any, tracking: Tracking | None = None) -> Distribution:
+        """Each row's depends on its segment, on the cells that it has lost, and on its correction."""
+        by_pattern, n = [self._warps], len(rows.reading)
+        assert self.kept, "it was calibrated with the ranks"
+        others, pattern = self.kept.warps(rows, self.calibration)
+        warps = [warp for own in by_pattern + others for warp in own]
+        which = pattern * len(self._warps) + self.calibration.segment_of(segments, n)
+        if tracking:
+            corrections = tracking.corrections
+            which, pairs = pd.factorize(which * len(corrections) + tracking.choose(segments, n))
+            kinds = [(warps[pair // len(corrections)], corrections[pair % len(corrections)].warp) for pair in pairs]
+            warps = [warp.then(more) if more else warp for warp, more in kinds]
+        return Distribution(rows, warps, which)
+
+    @cached_property
+    def _warps(self) -> list[Warp]:
+        return segment_warps(self.asked_further().ranks, self.calibration)
 
     def limits(self, reading: Reading, levels: Sequence[float], compute: Compute, segments: Any) -> Limits:
         """Each row's calibrated thresholds, which depend on its segment and on the cells that it has lost."""
@@ -112,15 +179,49 @@ class Model(Fitted):
         segments: Any = None,
         tracking: Tracking | None = None,
         medians: bool = False,
+        weight: Floats | None = None,
     ) -> list[Sets]:
         """Sets at several levels, from one pass through the density."""
+        answer, limits = self._answer(table, levels, compute, segments, tracking, weight)
+        return limits.with_probabilities(replace(answer, with_medians=medians).sets(limits.as_cuts(self.calibration)))
+
+    def answers(
+        self,
+        table: pd.DataFrame,
+        levels: Sequence[float],
+        shares: Floats,
+        values: Floats,
+        compute: Compute,
+        *,
+        segments: Any = None,
+        tracking: Tracking | None = None,
+    ) -> Answers:
+        """Sets with medians, quantiles at (Q,) shares and probabilities below (T, A) values, all from one pass."""
+        if not shares.size and not values.size:
+            sets = self.sets(table, levels, compute, segments=segments, tracking=tracking, medians=True)
+            return Answers(sets, *np.empty((2, len(table), len(self.targets), 0)))
+        answer, limits = self._answer(table, levels, compute, segments, tracking, None)
+        distribution = self.distribution(answer.rows, segments, tracking)
+        cuts, more = limits.as_cuts(self.calibration), distribution.asking(shares, values)
+        sets, found = replace(answer, with_medians=True).sets_and(cuts, more)
+        return Answers(limits.with_probabilities(sets), *distribution.answers(found, shares, values))
+
+    def _answer(
+        self,
+        table: pd.DataFrame,
+        levels: Sequence[float],
+        compute: Compute,
+        segments: Any,
+        tracking: Tracking | None,
+        weight: Floats | None,
+    ) -> tuple[Disjoint, Limits]:
         reading = self.predictor.density.read(table)
         limits = self.limits(reading, levels, compute, segments)
+        if weight is not None:
+            limits = limits.weighed(self.calibration, weight)
         if tracking:
             limits = limits.tracked(tracking, segments)
-        answer = Disjoint(self.predictor, reading, compute, with_medians=medians, shift=limits.shift)
-        found = answer.sets(limits.as_cuts(self.calibration))
-        return [limits.with_probabilities(sets, number) for number, sets in enumerate(found)]
+        return Disjoint(self.predictor, reading, compute, shift=limits.shift), limits
 
     def usual(self, level: float, compute: Compute) -> Adjustment | None:
         """How the calibration rows that were kept fare at a level."""
@@ -128,8 +229,11 @@ class Model(Fitted):
             return None
         return self.kept.adjustments(self.predictor, self.calibration, self.kept.reading[:0], [level], compute)[0][0][0]
 
+    def passing(self, table: pd.DataFrame, compute: Compute) -> Pass:
+        return Pass(self.predictor.density, self.predictor.density.read(table), compute)
+
     def medians(self, table: pd.DataFrame, compute: Compute) -> Floats:
-        return Disjoint(self.predictor, self.predictor.density.read(table), compute).medians()
+        return self.passing(table, compute).medians()
 
     def depths(self, rows: Rows, compute: Compute) -> Floats:
         """(n, T): the least threshold at which each label is in its set. NaN for none, inf if no set can hold it."""

@@ -14,21 +14,24 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from skerry.arrays import Floats
-from skerry.choices import Method, Objective, Preset, check_choice, check_level
+from skerry.choices import Method, Objective, Preset, SetShape, check_choice, check_level
 from skerry.conformal.calibration import check_calibration_rows
 from skerry.conformal.copies.dropping import apart, without_copies
 from skerry.conformal.predictor import Predictor, Sample
 from skerry.conformal.ranks import needed_for
 from skerry.conformal.rows import Rows
 from skerry.density import planning
+from skerry.density.baseline import Named, as_named
 from skerry.density.compute import Compute
 from skerry.density.splits import CALIBRATION_SHARE, hold_out
 from skerry.density.targets import Declared
 from skerry.errors import Refusal
+from skerry.estimator.distribution import PredictionDistribution
+from skerry.estimator.explaining import explain
 from skerry.estimator.model import Fitted, Model, Origin, Params
 from skerry.estimator.saving import load_model, save_model
-from skerry.estimator.sets import PredictionSets
-from skerry.frames import as_entities, as_labels, as_segments, as_table, check_order, check_rows, index_of
+from skerry.estimator.sets import Densities, PredictionSets
+from skerry.frames import as_entities, as_labels, as_segments, as_table, as_weights, check_order, check_rows, index_of
 
 
 class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -36,6 +39,8 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     Args:
         level: the share of new records whose targets should all be inside their sets.
+        shape: "pieces", or one "interval", or an "upper" or a "lower" bound.
+        baseline: the column of X that holds your own forecast, or a mapping from targets to such columns.
         preset: how long to train: "fast", "default" or "best".
         objective: "adaptive" covers hard rows about as well as easy ones; "narrowest" gives up on them.
         calibration: "beta-optim", "bonferroni", or "marginal" for one target at a time.
@@ -52,6 +57,8 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self,
         level: float = 0.9,
         *,
+        shape: SetShape = "pieces",
+        baseline: Named = None,
         preset: Preset = "default",
         objective: Objective = "adaptive",
         calibration: Method = "beta-optim",
@@ -61,6 +68,8 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         random_state: Any = 0,
     ) -> None:
         self.level = level
+        self.shape = shape
+        self.baseline = baseline
         self.preset = preset
         self.objective = objective
         self.calibration = calibration
@@ -73,6 +82,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         self,
         X: Any,
         y: Any,
+        sample_weight: Any = None,
         *,
         X_cal: Any = None,
         y_cal: Any = None,
@@ -80,40 +90,49 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         segments: Any = None,
         groups_cal: Any = None,
         segments_cal: Any = None,
+        sample_weight_cal: Any = None,
     ) -> Self:
         """Train and calibrate. Without `X_cal` and `y_cal`, 2 rows in 9 are set aside for calibration.
 
         `groups` keeps each entity's rows on one side and makes the promise about new entities. With
-        `segments`, the level holds within each. Their `_cal` twins describe the rows of `X_cal`.
+        `segments`, the level holds within each. With `sample_weight`, it is the share of the weight that is covered.
+        Their `_cal` twins describe the rows of `X_cal`.
         """
-        for name, choices in (("preset", Preset), ("objective", Objective), ("calibration", Method)):
+        for name, choices in {
+            "shape": SetShape,
+            "preset": Preset,
+            "objective": Objective,
+            "calibration": Method,
+        }.items():
             check_choice(name, getattr(self, name), choices)
         compute = self._compute()
         level = check_level(self.level)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        check_order(X=X, y=y, groups=groups, segments=segments)
-        check_order(X_cal=X_cal, y_cal=y_cal, groups_cal=groups_cal, segments_cal=segments_cal)
+        beside = {"groups": groups, "segments": segments, "sample_weight": sample_weight}
+        beside_cal = {"groups_cal": groups_cal, "segments_cal": segments_cal, "sample_weight_cal": sample_weight_cal}
+        check_order(X=X, y=y, **beside)
+        check_order(X_cal=X_cal, y_cal=y_cal, **beside_cal)
         table, named = as_table(X)
         labels, names = as_labels(y)
-        rows = _rows(table, labels, groups, segments)
+        rows = _rows(table, labels, *beside.values())
         if table.shape[1] == 0:
             raise Refusal(f"X has 0 feature(s) (shape={table.shape}) while a minimum of 1 is required.")
         planning.check_training_rows(len(rows))
 
         if X_cal is None and y_cal is None:
-            if groups_cal is not None or segments_cal is not None:
-                raise Refusal("groups_cal and segments_cal describe X_cal, which was not given.")
+            for name in (name for name, given in beside_cal.items() if given is not None):
+                raise Refusal(f"{name} describes X_cal, which was not given.")
             rows = without_copies(rows)
             fewest = needed_for(level, self.calibration, len(names))
             aside = hold_out(len(rows), rows.clusters, CALIBRATION_SHARE, fewest, np.random.default_rng(seed))
             rows, calibration_rows = rows[~aside], rows[aside]
         elif X_cal is None or y_cal is None:
             raise Refusal("Pass both X_cal and y_cal, or neither.")
-        elif (groups is not None and groups_cal is None) or (segments is not None and segments_cal is None):
-            raise Refusal("With X_cal, groups= needs groups_cal= beside it, and segments= needs segments_cal=.")
         else:
+            for name in (name for name in beside if beside[name] is not None and beside_cal[f"{name}_cal"] is None):
+                raise Refusal(f"With X_cal, {name}= needs {name}_cal= beside it.")
             table_cal = as_table(X_cal, list(table.columns), named)[0]
-            calibration_rows = _rows(table_cal, as_labels(y_cal, names)[0], groups_cal, segments_cal)
+            calibration_rows = _rows(table_cal, as_labels(y_cal, names)[0], *beside_cal.values())
             rows, calibration_rows = apart(rows, calibration_rows)
         check_calibration_rows(calibration_rows, self.calibration, level)
 
@@ -123,21 +142,49 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         fitted = Fitted(self._train(rows, names, seed, compute), self._params(), origin)
         return self._adopt(fitted.calibrated(calibration_rows, self.calibration, [level], compute))
 
-    def conformalize(self, X: Any, y: Any, *, groups: Any = None, segments: Any = None) -> Self:
+    def conformalize(
+        self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None, segments: Any = None
+    ) -> Self:
         """Calibrate again on rows that the networks have not trained on."""
         check_choice("calibration", self.calibration, Method)
-        check_order(X=X, y=y, groups=groups, segments=segments)
-        rows = _rows(self._table(X), as_labels(y, self.model_.targets.names)[0], groups, segments)
+        check_order(X=X, y=y, groups=groups, segments=segments, sample_weight=sample_weight)
+        rows = _rows(self._table(X), as_labels(y, self.model_.targets.names)[0], groups, segments, sample_weight)
         rows = without_copies(rows)
         return self._adopt(self.model_.calibrated(rows, self.calibration, [self.level], self._compute()))
 
-    def predict_sets(self, X: Any, level: float | None = None, *, segments: Any = None) -> PredictionSets:
-        """Sets at any level; a higher level's sets hold a lower one's."""
-        table = self._table(X)
-        level = check_level(self.level if level is None else level)
+    def predict_sets(
+        self,
+        X: Any,
+        level: float | None = None,
+        *,
+        shape: SetShape | None = None,
+        segments: Any = None,
+        sample_weight: Any = None,
+    ) -> PredictionSets:
+        """Sets at any level and in any shape; a higher level's sets hold a lower one's.
+
+        `sample_weight` gives these rows' weights on the scale of the calibration rows'.
+        """
+        table, compute = self._table(X), self._compute()
+        level, model = check_level(self.level if level is None else level), self._shaped(shape)
+        check_order(X=X, segments=segments, sample_weight=sample_weight)
+        weight = as_weights(sample_weight, len(table))
+        if weight is not None and model.calibration.weight is None:
+            raise Refusal("This model was calibrated without weights. Pass sample_weight= when you calibrate it, too.")
+        (sets,) = model.sets(table, [level], compute, segments=segments, weight=weight)
+        return PredictionSets.wrapping(sets, index_of(X), Densities(model.predictor, table))
+
+    def predict_distribution(self, X: Any, *, segments: Any = None) -> PredictionDistribution:
+        """Calibrated quantiles, chances and samples."""
+        table, model = self._table(X), self.model_
         check_order(X=X, segments=segments)
-        (sets,) = self.model_.sets(table, [level], self._compute(), segments=segments)
-        return PredictionSets.wrapping(sets, index_of(X))
+        distribution = model.distribution(model.passing(table, self._compute()), segments)
+        return PredictionDistribution(distribution, model.asked_further().ranks, model.calibration.weights, index_of(X))
+
+    def explain(self, X: Any, level: float | None = None, *, shape: SetShape | None = None) -> pd.DataFrame:
+        """For each row, target and column: what knowing that cell does to the median, and to the set's width."""
+        table, level = self._table(X), check_level(self.level if level is None else level)
+        return explain(self._shaped(shape), table, level, self._compute()).to_pandas(index_of(X))
 
     def predict(self, X: Any) -> Floats:
         """Each target's median, shaped as y was."""
@@ -189,6 +236,8 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             preset=self.preset,
             seed=seed,
             compute=compute,
+            weight=rows.weight,
+            baseline=self.baseline,
         )
         groups = planning.choose_groups(plan, lessons, compute)
         members = compute.map(lambda group: planning.train_group(plan, lessons, group, compute), groups)
@@ -205,9 +254,22 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             self.feature_names_in_ = np.array(model.origin.columns, object)
         return self
 
+    def _shaped(self, shape: SetShape | None) -> Model:
+        check_choice("shape", shape := self.shape if shape is None else shape, SetShape)
+        return self.model_.shaped(shape)
+
     def _params(self) -> Params:
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else None
-        return Params(self.level, self.preset, self.objective, self.calibration, self.bounds, seed)
+        return Params(
+            self.level,
+            self.preset,
+            self.objective,
+            self.calibration,
+            self.bounds,
+            seed,
+            self.shape,
+            as_named(self.baseline),
+        )
 
     def _compute(self) -> Compute:
         return Compute.choose(self.device, self.n_jobs)
@@ -217,7 +279,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return as_table(X, self.model_.origin.columns, by_name=self.model_.origin.named)[0]
 
 
-def _rows(table: pd.DataFrame, labels: Floats, groups: Any, segments: Any) -> Rows:
+def _rows(table: pd.DataFrame, labels: Floats, groups: Any, segments: Any, sample_weight: Any) -> Rows:
     check_rows(len(table), len(labels), "y")
-    entities = as_entities(groups, len(table))
-    return Rows(labels, table, as_segments(segments, len(table)), entities, entities)
+    entities, weight = as_entities(groups, len(table)), as_weights(sample_weight, len(table))
+    return Rows(labels, table, as_segments(segments, len(table)), entities, entities, weight).weighty()

@@ -15,7 +15,7 @@ def from_format_1(content: Json, tensors: Tensors) -> tuple[Json, Tensors]:
     predictor, calibration = top["model"]["predictor"], top["model"]["calibration"]
     members = predictor["members"]
     upgraded: Json = {
-        "params": _renamed(dict(top["params"]["items"]), "params"),
+        "params": _renamed(dict(top["params"]["items"]), "params") | {"shape": "pieces", "baseline": None},
         "origin": {
             "columns": top["columns"],
             "columns_are_named": top["named"],
@@ -27,11 +27,13 @@ def from_format_1(content: Json, tensors: Tensors) -> tuple[Json, Tensors]:
         "profiles": [profile | {"feature": profile["feature"]["name"]} for profile in top.get("profiles", ())],
         "features": [_feature(feature) for feature in predictor["encoder"]["features"]],
         "targets": [_target(target) for target in predictor["targets"]["each"]],
-        "network": _renamed(members["architecture"], "network") | {"losable": 0, "piles": []},
+        "network": _renamed(members["architecture"], "network")
+        | {"losable": 0, "piles": [], "forecasts": [], "free_scales": []},
         "left_out": {"items": []},
         "trend": None,
+        "baseline": None,
         "head": {"adaptivity": predictor["head"]["adaptivity"], "drops_slivers": False},
-        "calibration": {"method": calibration["method"], "segments": calibration["segment_names"]},
+        "calibration": {"method": calibration["method"], "segments": calibration["segment_names"], "sides": 1},
     }
     references = {
         "features.whitening": predictor["encoder"]["whitening"],

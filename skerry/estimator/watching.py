@@ -1,13 +1,18 @@
 """A model as the nights' pure functions need it."""
 
 from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from skerry.arrays import Floats, Ints
+from skerry.choices import SIDES
 from skerry.conformal.calibration import MIN_SEGMENT
+from skerry.conformal.passes import Pass
 from skerry.conformal.predictor import Disjoint
-from skerry.conformal.rows import Rows
+from skerry.conformal.ranks import typical
+from skerry.conformal.rows import Rows, row_weights
+from skerry.conformal.warps import Warp, by_kind
 from skerry.density.compute import Compute
 from skerry.errors import Refusal
 from skerry.estimator.model import Model
@@ -20,16 +25,24 @@ from skerry.monitoring.widths import Widths
 BY_DESIGN = 0.8  # of the error rate: calibration rows that miss less than this do so by design, and not by rounding
 
 
-def recent_of(model: Model, rows: Rows, turns: Floats, levels: tuple[float, ...], compute: Compute) -> Recent:
+def recent_of(
+    model: Model, rows: Rows, turns: Floats, levels: tuple[float, ...], compute: Compute, *, with_ranks: bool = False
+) -> Recent:
     """From rows that the model did not train on, oldest first."""
-    reading = model.predictor.density.read(rows.table)
+    density = model.predictor.density
+    reading = density.read(rows.table)
 
-    def radii(chosen: Ints, shift: Floats) -> Floats:
-        answer = Disjoint(model.predictor, reading[chosen], compute, shift=shift)
-        depths = model.calibration.tails.depth(answer.calibration_scores(rows.y[chosen]))
+    def radii(shaped: Model, chosen: Ints, shift: Floats) -> Floats:
+        answer = Disjoint(shaped.predictor, reading[chosen], compute, shift=shift)
+        depths = shaped.calibration.tails.depth(answer.calibration_scores(rows.y[chosen]))
         return np.where(np.isfinite(depths), radius_of(depths), np.nan)
 
-    errors, spreads = Disjoint(model.predictor, reading, compute).errors(rows.y)
+    def ranks(chosen: Ints, shift: Floats) -> Floats:
+        own = Pass(density, reading[chosen], compute, shift)
+        known = model.distribution(own, rows[chosen].segments)
+        return by_kind(Warp.outer, known.warps, known.which, own.ranks(rows.y[chosen]))
+
+    errors, spreads = Pass(density, reading, compute).errors(rows.y)
     limits = model.limits(reading, levels, compute, rows.segments)
     codes, names = np.zeros(len(rows), np.int64), ()
     if rows.segments is not None:
@@ -39,11 +52,13 @@ def recent_of(model: Model, rows: Rows, turns: Floats, levels: tuple[float, ...]
         errors=errors,
         spreads=spreads,
         limits=set_radius(limits.depths)[:, limits.which],
-        radii=radii,
+        radii=partial(radii, model),
         aims=[_aim(model, level) for level in levels],
         weights=rows.weights,
         segments=codes,
         segment_names=names,
+        centred=partial(radii, model.shaped("pieces")) if model.predictor.shape in SIDES else None,
+        ranks=ranks if with_ranks else None,
     )
 
 
@@ -53,14 +68,14 @@ def promise_of(model: Model, level: float, compute: Compute) -> Promise:
     with suppress(Refusal):  # an earlier model may have issued sets at a level that this one has too few rows for
         each = _aim(model, level).each
         if usual := model.usual(level, compute):
-            joint = _expected(usual.missed.max(1, keepdims=True), joint)[0]
-            each = _expected(usual.missed, each)
+            joint = _expected(usual.missed.max(1, keepdims=True), usual.weight, joint)[0]
+            each = _expected(usual.missed, usual.weight, each)
     counts: list[int] = [] if calibration.segments is None else np.bincount(calibration.segments).tolist()
     return Promise(
         level=level,
         targets=model.targets.names,
         is_joint=calibration.method != "marginal",
-        calibration_rows=len(calibration.depths if calibration.entities is None else np.unique(calibration.entities)),
+        calibration_rows=calibration.worth,
         joint_miss=float(joint),
         each_miss=each,
         segment_rows={name: n for name, n in zip(calibration.segment_names, counts, strict=True) if n >= MIN_SEGMENT},
@@ -84,8 +99,9 @@ def _aim(model: Model, level: float) -> Aim:
     return Aim(reach, miss, np.full(targets, max(calibration.label_miss_rate(level), miss / targets)))
 
 
-def _expected(missed: Floats, aim: Floats | float) -> Floats:
+def _expected(missed: Floats, weight: Floats | None, aim: Floats | float) -> Floats:
     """Each column's miss rate where that is clearly below the aim, and otherwise the aim."""
-    labels = (~np.isnan(missed)).sum(0)
-    rates = (np.nansum(missed, axis=0) + 1) / (labels + 1)  # a new label may pass the one that set the threshold
+    weights = row_weights(len(missed), None, weight)
+    new = typical(weights)  # a new label may pass the one that set the threshold
+    rates = (weights @ np.nan_to_num(missed) + new) / (weights @ ~np.isnan(missed) + new)
     return np.where(rates < BY_DESIGN * aim, rates, aim)

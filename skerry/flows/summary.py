@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from skerry.choices import SIDES
 from skerry.report.lines import coverage_words, some, table_lines, verdict_lines
 
 if TYPE_CHECKING:
     from skerry.flows.done import Done
+    from skerry.settings import Settings
     from skerry.storage.store import Store
     from skerry.tasks.monitor import Watch
     from skerry.tasks.publish import Scored
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 MOST_NOTES = 12  # for one file; `validations` has every check
 MOST_WIDTHS = 6  # fill a line
+MOST_FREQUENCIES = 6  # those that are off come first; the report has more
 
 
 def summary(done: "Done", store: "Store") -> Iterator[str]:
@@ -34,7 +37,7 @@ def summary(done: "Done", store: "Store") -> Iterator[str]:
     if done.watch:
         yield from _watch(done.watch, handed_over=not (done.trained or done.not_retrained))
     if done.trained:
-        yield from _trained(done.trained, marginal=store.settings.calibration == "marginal")
+        yield from _trained(done.trained, store.settings)
     if done.not_retrained:
         yield f"A retraining is due, and was refused. {done.not_retrained}"
     if done.policies:
@@ -96,7 +99,8 @@ def _watch(watch: "Watch", *, handed_over: bool) -> Iterator[str]:
         yield "`skerry serve` has been asked to retrain."
 
 
-def _trained(trained: "Registered", *, marginal: bool) -> Iterator[str]:
+def _trained(trained: "Registered", settings: "Settings") -> Iterator[str]:
+    marginal, is_bound = settings.calibration == "marginal", settings.shape in SIDES
     version, evaluation = trained.version, trained.evaluation
     standing = {"champion": "the champion", "candidate": "held back, as the champion is pinned", "rejected": "rejected"}
     yield f"Version {version.model_version} is {standing[version.status]}: {version.reason}."
@@ -112,7 +116,11 @@ def _trained(trained: "Registered", *, marginal: bool) -> Iterator[str]:
             worst = min(row.picp for row in rows if row.scope == "target")
             yield f"  The level is for each target alone; the worst has {worst:.1%}."
         widths = [f"{row.target} {row.mpiw:,.4g}" for row in rows if row.scope == "target"]
-        yield f"  Mean width: {some(widths, MOST_WIDTHS)}"
+        yield f"  Mean {'distance from the median' if is_bound else 'width'}: {some(widths, MOST_WIDTHS)}"
+    overall = [one for one in evaluation.frequencies if one.band is None]
+    yield from (f"  {one}" for one in sorted(overall, key=lambda one: one.excess <= 0)[:MOST_FREQUENCIES])
+    if evaluation.evidence:
+        yield from (f"  Note: {one.warning}" for one in evaluation.evidence.influences if one.gives_away)
     if evaluation.pieces:
         yield f"  {evaluation.pieces:.2f} pieces a set, such as"
     for example in evaluation.examples:

@@ -3,7 +3,7 @@
 from skerry.frames.codes import as_codes, as_entities, as_segments, category, factorize
 from skerry.frames.names import name_of
 from skerry.frames.rows import check_order, check_rows, index_of
-from skerry.frames.tables import as_labels, as_table, target_names
+from skerry.frames.tables import as_labels, as_table, as_weights, target_names
 
 __all__ = [
     "as_codes",
@@ -11,6 +11,7 @@ __all__ = [
     "as_labels",
     "as_segments",
     "as_table",
+    "as_weights",
     "category",
     "check_order",
     "check_rows",

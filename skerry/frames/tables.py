@@ -12,6 +12,7 @@ from skerry.arrays import Floats
 from skerry.choices import MAX_TARGETS
 from skerry.errors import Refusal
 from skerry.frames.names import are_placeholders, names_of, numbered, select
+from skerry.frames.rows import check_rows
 
 MOST_SPARSE_CELLS = 250_000_000  # 2 GB once they are dense
 
@@ -59,8 +60,10 @@ def as_table(X: Any, names: Sequence[str] | None = None, by_name: bool = True) -
     return table.set_axis(list(names), axis=1), named
 
 
-def as_labels(y: Any, names: Sequence[str] | None = None, what: str = "y") -> tuple[Floats, tuple[str, ...]]:
-    """y as (n, T) floats with NaN for a gap or an infinity, and the targets' names.
+def as_labels(
+    y: Any, names: Sequence[str] | None = None, what: str = "y", infinity: float = np.nan
+) -> tuple[Floats, tuple[str, ...]]:
+    """y as (n, T) floats with NaN for a gap and by default for an `infinity`, and the targets' names.
 
     Given `names`, those columns are taken: by name where both sides have names, and otherwise by position.
     """
@@ -82,7 +85,18 @@ def as_labels(y: Any, names: Sequence[str] | None = None, what: str = "y") -> tu
     if names is not None and table.shape[1] != len(names):
         raise Refusal(f"{what} has {table.shape[1]} columns, but there are {len(names)} targets.")
     labels = _as_floats(table, what)
-    return np.where(np.isfinite(labels), labels, np.nan), tuple(names or found)
+    return np.where(np.isinf(labels), np.sign(labels) * infinity, labels), tuple(names or found)
+
+
+def as_weights(given: Any, n: int) -> Floats | None:
+    """(n,): one finite weight from 0 up for each row, or None."""
+    if given is None:
+        return None
+    weights = as_labels(given, ["weight"], "sample_weight")[0][:, 0]
+    check_rows(n, len(weights), "sample_weight")
+    for row in np.flatnonzero(~(weights >= 0)):
+        raise Refusal(f"Every sample_weight must be a finite number from 0 up; row {row} is not. Mend or drop it.")
+    return weights
 
 
 def target_names(y: Any, *beside: Any) -> tuple[str, ...] | None:

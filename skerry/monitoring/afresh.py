@@ -6,6 +6,7 @@ import numpy as np
 
 from skerry.arrays import Floats, Ints
 from skerry.conformal.calibration import MIN_SEGMENT
+from skerry.conformal.warps import Warp
 from skerry.monitoring.breaks import Swings, last_break, normal_scores, past_shocks, spells
 from skerry.monitoring.centre import fit_shift, passing_shift
 from skerry.monitoring.factors import ROWS_BEYOND, fit_factors
@@ -16,6 +17,7 @@ from skerry.monitoring.tracking import Correction, Tracking
 SEARCHES = 2  # a change in the noise can hide behind a shift, and shows once that is taken out
 WINDOW_NIGHTS = 30  # holds every day of the week several times,
 WINDOW_MISSES = 200  # and is made longer until it expects this many, which give the radius to 2%
+QUANTILE_MISS = 0.1  # quantiles take the window that suits the 90% one
 DIFFERS = 3  # σ, by which a segment with few rows must stand out to be corrected by them
 
 
@@ -119,7 +121,14 @@ class _Work:
             factors.append(fit_factors(part.reach[number], self.recent.weights[part.rows], aim, effective))
         shared = _half(self.swings.correlation + self.swings.lingering, errors=True)
         passing = passing_shift(self.recent, stretch.rows, stretch.shift, shared)
-        return Correction(stretch.shift + passing, np.array(factors))
+        return Correction(stretch.shift + passing, np.array(factors), self._warp(stretch))
+
+    def _warp(self, stretch: _Stretch) -> Warp | None:
+        if self.recent.ranks is None:
+            return None
+        rows = stretch.rows[self._window(stretch.rows, QUANTILE_MISS)]
+        ranks = self.recent.ranks(rows, np.tile(stretch.shift, (len(rows), 1)))
+        return Warp.fit_warily(ranks, self.recent.weights[rows], self._effective(rows, errors=False))
 
     def _window(self, rows: Ints, miss: float) -> slice:
         night = numbered(self.recent.turns[rows])

@@ -10,6 +10,8 @@ from skerry.arrays import Floats, Ints
 
 LEAST_COMPLETE = 0.1  # of the rows: with fewer fully labelled, each target is judged alone
 
+Radii = Callable[[Ints, Floats], Floats]
+
 
 @dataclass(frozen=True)
 class Aim:
@@ -28,12 +30,14 @@ class Recent:
     errors: Floats  # (n, T): the label less the density's mean, standardised; NaN for none, and at a pile
     spreads: Floats  # (n, T): the density's standard deviation
     limits: Floats  # (levels, n, T): the calibrated radii of the rows' sets
-    radii: Callable[[Ints, Floats], Floats]
+    radii: Radii
     """Of these rows' labels, once the density has moved by these shifts. NaN where no set could hold one."""
     aims: list[Aim]  # for each level
     weights: Floats  # (n,)
     segments: Ints  # (n,), positions in `segment_names`
     segment_names: tuple[str, ...] = ()
+    centred: Radii | None = None  # where `radii` are one-sided, two-sided ones to find the centre by
+    ranks: Radii | None = None  # likewise, calibrated normal scores, where quantiles or chances are asked for
 
     def named_segments(self, rows: Ints) -> pd.Series | None:
         return pd.Series(np.array(self.segment_names, object)[self.segments[rows]]) if self.segment_names else None

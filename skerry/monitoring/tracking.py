@@ -1,6 +1,6 @@
 """What tracking does to a model's sets: it moves their centre, and multiplies their radius."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.special import log_ndtr, ndtri_exp
 
 from skerry.arrays import Floats, Ints
+from skerry.conformal.warps import Warp
 from skerry.frames import as_codes
 
 LEAST_RADIUS = 0.05  # of a set that holds only its row's best point, which no factor could widen otherwise
@@ -31,6 +32,7 @@ def depth_at(radius: Floats) -> Floats:
 class Correction:
     shift: Floats  # (T,), of the density, in standardised units
     factors: Floats  # (levels, T), on the calibrated radii
+    warp: Warp | None = None  # after the calibrated one, where quantiles or chances are asked for
 
     def moved(self, thresholds: Floats) -> Floats:
         """(levels, ..., T) depths after the factors."""
@@ -51,7 +53,7 @@ class Tracking:
 
     def times(self, by_level: Floats) -> "Tracking":
         """With one more factor for each level."""
-        pooled, *own = (Correction(one.shift, one.factors * by_level[:, None]) for one in self.corrections)
+        pooled, *own = (replace(one, factors=one.factors * by_level[:, None]) for one in self.corrections)
         return Tracking(pooled, dict(zip(self.segments, own, strict=True)))
 
     def choose(self, segments: Any, n: int) -> Ints:

@@ -27,6 +27,8 @@ class Circumstances:
     has_ids: bool
     has_time: bool
     has_entities: bool = False
+    has_baseline: bool = False
+    untrue: str = ""  # a quantile or a chance that is clearly off
     test: Measured | None = None  # the champion's
     test_is_short: bool = False  # by more than chance
     standing: Standing | None = None
@@ -54,6 +56,7 @@ def verdict(known: Circumstances) -> Verdict:
         *_excesses(known),
         *_silence(known),
         *_coverage(known),
+        *_questions(known),
         *_alarms(known),
         *_files(known),
     ]
@@ -143,8 +146,18 @@ def _untested(known: Circumstances) -> Iterator[Said]:
         )
         reason = f"Test coverage is {_figure(test)}, at a level of {_level(known)}."
         yield None, reason, advice if known.test_is_short else ""
+    if known.has_baseline:
+        reason = "If the baseline was fitted on these same rows, the sets are too narrow, and test coverage hides it."
+        yield None, reason, "Give the history out-of-fold forecasts. Otherwise the first live labels correct the sets."
     if known.has_time:
         yield None, "", "Test coverage says little about later days: `skerry backtest` measures that."
+
+
+def _questions(known: Circumstances) -> Iterator[Said]:
+    if known.untrue:
+        remedy = "Recent labels correct new ones." if known.tracking else "Switch `tracking` on in skerry.toml."
+        reason = f"{known.untrue} in the 30 days to {known.until}, which is clearly off."
+        yield None, reason, f"Allow for that in the quantiles and chances that are out. {remedy}"
 
 
 def _alarms(known: Circumstances) -> Iterator[Said]:

@@ -1,7 +1,7 @@
 """Draws sets: on a number line under their density or, for ordered targets, as a band round the curve."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_PANELS = 24  # about a page
+OPEN_END = 3  # a set with one bound is drawn for this many times the bound's distance from the median
+SHARED_ROOM = 0.1  # of a common axis: panels share one if each fills this much of it
+Density = tuple[list[float], list[float]]
+"""The edges of bins, and their heights."""
 
 
 @dataclass(frozen=True)
@@ -28,12 +32,23 @@ class Drawn:
     whole: bool
     actual: float | None = None
     plain: tuple[float, float] | None = None  # one interval at the same level
-    density: tuple[list[float], list[float]] | None = None  # the edges of bins, and their heights
+    density: Density | None = None
+    goes_on: int = 0  # −1 or 1 where the set has no lower or no upper end, and is drawn in part
 
     @classmethod
     def of(cls, sets: Sets, y: Floats | None, row: int, target: int) -> "Drawn":
         actual = None if y is None or np.isnan(y[row, target]) else float(y[row, target])
-        return cls(sets.targets[target], sets.of(row, target), bool(sets.spacing[target] == 1), actual)
+        pieces, goes_on = sets.of(row, target), 0
+        if sets.medians is not None and not np.isfinite(pieces[0][:2]).all():
+            bound, goes_on = pieces[0][sets.side > 0], -sets.side
+            room = OPEN_END * abs(bound - sets.medians[row, target]) or 1.0
+            reach = max(room, 0 if actual is None else 1.1 * goes_on * (actual - bound))
+            pieces = [(min(bound, bound + goes_on * reach), max(bound, bound + goes_on * reach), pieces[0][2])]
+        return cls(sets.targets[target], pieces, bool(sets.spacing[target] == 1), actual, goes_on=goes_on)
+
+    def extent(self) -> tuple[float, float]:
+        shown = [self.pieces[0][0], self.pieces[-1][1], *(self.plain or ()), *{self.actual} - {None}]
+        return min(shown), max(shown)  # type: ignore[type-var,return-value]
 
     @property
     def missed(self) -> bool:
@@ -47,6 +62,7 @@ def plot_sets(
     rows: Sequence[int] | None = None,
     targets: Sequence[str] | None = None,
     ordered: bool | None = None,
+    densities: Callable[[int, int, Drawn], Density] | None = None,
 ) -> "Figure":
     """Draw some rows' sets, with their labels if (n, T) are given.
 
@@ -54,6 +70,7 @@ def plot_sets(
         rows: positions; by default the first few.
         targets: names; by default all of a curve, and otherwise the first three.
         ordered: whether the targets are the points of a curve; by default, whether their names say so.
+        densities: gives that of a row, a target and its set.
     """
     for name in set(targets or ()) - set(sets.targets):
         raise Refusal(f"There is no target {name!r} to draw. These sets are for {', '.join(sets.targets[:12])}.")
@@ -66,7 +83,9 @@ def plot_sets(
     if ordered:
         return plot_curves(drawn, [f"Row {row}" for row in rows])
     titles = [f"Row {row}: {sets.targets[j]}" for row in rows for j in columns]
-    return plot_pieces([one for row in drawn for one in row], titles, across=2 if len(columns) == 2 else 3)
+    flat = [(row, j, one) for row, own in zip(rows, drawn, strict=True) for j, one in zip(columns, own, strict=True)]
+    shown = [replace(one, density=densities and densities(row, j, one)) for row, j, one in flat]
+    return plot_pieces(shown, titles, across=2 if len(columns) == 2 else 3)
 
 
 def plot_pieces(drawn: Sequence[Drawn], titles: Sequence[str], across: int = 3) -> "Figure":
@@ -74,6 +93,8 @@ def plot_pieces(drawn: Sequence[Drawn], titles: Sequence[str], across: int = 3) 
     figure, axes = panels(titles, across, 1.35 if drawn[0].density else 0.55, left=0.2, gap=0.35)
     for ax, one in zip(axes, drawn, strict=True):
         _number_line(ax, one)
+    for target in {one.target for one in drawn}:
+        _share([ax for ax, one in zip(axes, drawn, strict=True) if one.target == target])
     keys = {"the set's pieces, with their probabilities": (SET, "s")}
     keys |= {"one plain interval": (PLAIN, "s")} if drawn[0].plain else {}
     keys |= {"the model's density": (PALE, "s")} if drawn[0].density else {}
@@ -95,6 +116,14 @@ def plot_curves(curves: Sequence[Sequence[Drawn]], titles: Sequence[str]) -> "Fi
     return legend(figure, {"the sets": (PALE, "s")} | _label_keys([one for curve in curves for one in curve], "_"))
 
 
+def _share(axes: Sequence["Axes"]) -> None:
+    """One scale, unless some set would be a speck on it."""
+    ends = np.array([ax.get_xlim() for ax in axes])
+    if np.diff(ends).min() >= SHARED_ROOM * np.ptp(ends):
+        for ax in axes:
+            ax.set_xlim(ends.min(), ends.max())
+
+
 def _number_line(ax: "Axes", one: Drawn) -> None:
     """The pieces sit below the line y = 0 and the density above it, scaled to a height of 1."""
     lower, upper, probability = np.array(one.pieces).T
@@ -110,6 +139,9 @@ def _number_line(ax: "Axes", one: Drawn) -> None:
     ax.broken_barh(spans, (-0.17, 0.13), color=SET, linewidth=0.8)
     points = lower[(lower == upper) & (not one.whole)]  # piles, which have no width to draw
     ax.vlines(points, -0.2, -0.01, color=SET, linewidth=4)
+    if one.goes_on:
+        end, marker = (upper[-1], ">") if one.goes_on > 0 else (lower[0], "<")
+        ax.plot(end, -0.105, marker, color=SET, markersize=11)
     if one.plain:
         ax.broken_barh([(one.plain[0] - half, np.ptp(one.plain) + 2 * half)], (-0.31, 0.07), color=PLAIN, linewidth=0.8)
     if one.actual is not None:

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel
 
+from skerry.choices import SetShape
 from skerry.plots.sets import Drawn
 
 FILE = "evidence.json"
@@ -24,6 +25,22 @@ class Comparison(BaseModel, frozen=True):
         return sum(1 - own / plain for own, plain in self.widths.values() if plain) / len(self.widths)
 
 
+class Influence(BaseModel, frozen=True):
+    """What becomes of the test records' answers when one column is blank."""
+
+    column: str
+    widening: float  # the sets' mean width, over their usual one
+    move: float  # of the median, on average, in the target's standard deviations
+    gives_away: str | None  # a target that it explains nearly all of
+
+    @property
+    def warning(self) -> str:
+        return (
+            f"{self.column} explains nearly all of {self.gives_away}. Unless it is known before that is, "
+            "it is a leak: leave it out with --ignore."
+        )
+
+
 class Evidence(BaseModel, frozen=True):
     level: float
     rows: int
@@ -33,6 +50,9 @@ class Evidence(BaseModel, frozen=True):
     by_beta: list[Point]  # empty with one target, or under marginal calibration
     beta: float  # the share of each target's calibration labels that the chosen thresholds miss, on average
     by_probability: list[Point]
+    shape: SetShape = "pieces"
+    influences: list[Influence] = []  # the greatest first
+    beside_baseline: dict[str, dict[str, float | None]] = {}  # as `skerry.compare` gives them
 
     def save(self, folder: Path) -> None:
         (folder / FILE).write_text(self.model_dump_json(), "utf-8")

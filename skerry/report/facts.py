@@ -38,6 +38,7 @@ class Facts:
     history: list[Row]  # where targets differ in their units, its widths are shares of each one's usual
     policies: list[Row]  # of a backtest
     reliability: list[Row]  # of the piece probabilities that were issued lately
+    frequencies: list[Row]  # of quantiles and chances: on the champion's test records, and live
     alarms: list[Row]  # the nights with a coverage alarm
     signals: list[Row]  # each one's last check
 

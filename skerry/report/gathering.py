@@ -64,6 +64,7 @@ class _Tables:
             history=self.rows("replay_history") if is_backtest else self.live_history(),
             policies=self.rows("policies") if is_backtest else [],
             reliability=self.reliability(),
+            frequencies=self.frequencies(champion),
             alarms=self.rows("alarms", drift=self.newest("drift", None if is_backtest else HISTORY_FILES)),
             signals=signals,
             files=self.rows("files"),
@@ -122,6 +123,12 @@ class _Tables:
     def live_history(self) -> list[Row]:
         files, alike = self.newest("coverage", HISTORY_FILES), share_units(self.schema.target_names)
         return self.rows("live_history", coverage=files, promised=self.promised, alike=alike)
+
+    def frequencies(self, champion: Row | None) -> list[Row]:
+        if not champion or not (self.settings.quantile or self.settings.above) or not self.manifest["frequencies"]:
+            return []
+        files = {*self.newest("frequencies", RECENT_FILES), *self.first_of_step("frequencies", champion["seq"])}
+        return self.rows("frequencies", frequencies=sorted(files), champion=champion["seq"])
 
     def reliability(self) -> list[Row]:
         outcomes = self.newest("outcomes", RECENT_FILES)

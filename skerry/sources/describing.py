@@ -17,7 +17,7 @@ from skerry.sources import markers
 from skerry.sources.confined import confined
 from skerry.sources.readers import ReadOptions, Source, format_of, open_table
 from skerry.storage.hashing import row_hashes
-from skerry.storage.schema import Column, Schema, declared_bounds, spelled_times
+from skerry.storage.schema import Column, Schema, check_names, spelled_times
 
 SAMPLE_ROWS = 50_000  # enough for thousands of codes to recur, and quick to search
 
@@ -38,7 +38,7 @@ def _describe(path: Path, settings: Settings) -> Schema:
         raise Refusal("No target is set. Name the column to predict with --target COL.")
     named = (*settings.target, *settings.id, *settings.time)
     with open_table(path, read_options(settings, tuple(name for name in named if "*" not in name))) as source:
-        target, ids, time, ignore, entity, segment = (
+        target, ids, time, ignore, entity, segment, weight = (
             _matching(source, path, option, names)
             for option, names in {
                 "target": settings.target,
@@ -47,19 +47,20 @@ def _describe(path: Path, settings: Settings) -> Schema:
                 "ignore": settings.ignore,
                 "entity": (settings.entity,) if settings.entity else (),
                 "segment": (settings.segment,) if settings.segment else (),
+                "weight": (settings.weight,) if settings.weight else (),
             }.items()
         )
         target = [name for name in target if name not in ignore] or target
-        for name in set(target) & {*ids, *time, *ignore, *entity, *segment}:
+        for name in set(target) & {*ids, *time, *ignore, *entity, *segment, *weight}:
             raise Refusal(f"Column {name!r} is a target and has another role too. Give it only one.")
         if len(target) > MAX_TARGETS:
             raise Refusal(f"There are {len(target):,} targets, and the limit is {MAX_TARGETS:,}. Split the job.")
         if settings.time_format and not time:
             raise Refusal("--time-format describes the time columns, and there are none. Name them with --time.")
         # One id column names a record and says nothing of it. Parts of an id, such as a store, do.
-        unused = {*target, *time, *ignore, *entity, *(ids if len(ids) == 1 else ())}
+        unused = {*target, *time, *ignore, *entity, *weight, *(ids if len(ids) == 1 else ())}
         several = ids if len(ids) > 1 else []
-        inferred = source.infer([n for n in source.names if n not in unused or n in target or n in several])
+        inferred = source.infer([n for n in source.names if n not in unused or n in (*target, *several, *weight)])
         inferred = [column.model_copy(update={"as_shown": column.kind == "number"}) for column in inferred]
         kinds = {column.name: column for column in inferred}
         when = source.infer_time(time, settings.time_format) if time else None
@@ -72,6 +73,7 @@ def _describe(path: Path, settings: Settings) -> Schema:
             time=when,
             entity=_as_typed(entity[0]) if entity else None,
             segment=_as_typed(segment[0]) if segment else None,
+            weight=kinds[weight[0]] if weight else None,
             keyed_by="id" if ids else "time" if when else "row",
             segment_in_id=bool(not ids and when and segment and segment[0] not in (*time, *entity)),
         )
@@ -128,7 +130,9 @@ def _check(schema: Schema, settings: Settings, path: Path) -> None:
             )
     if not schema.features:
         raise Refusal(f"{path.name} has no column left to predict from. Ignore fewer, or add features.")
-    declared_bounds(schema, settings)
+    if schema.weight and schema.weight.kind != "number":
+        raise Refusal(f"The weight {schema.weight.name!r} in {path.name} holds no numbers. Choose a column that does.")
+    check_names(schema, settings)
 
 
 def _check_text(source: Source, schema: Schema, settings: Settings) -> None:

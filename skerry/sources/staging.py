@@ -15,7 +15,7 @@ from skerry.settings import Settings
 from skerry.sources.confined import size_of
 from skerry.sources.describing import matching, read_options
 from skerry.sources.readers import Chunk, Source, hints, open_table
-from skerry.storage.schema import Column, Schema
+from skerry.storage.schema import Column, Schema, declared_baseline
 from skerry.storage.staging import AS_TYPED, Staged, Stager
 
 
@@ -46,7 +46,7 @@ def stage(path: Path, reading: Reading, advance: Callable[[int], None] | None = 
         with Stager(schema, reading.folder, path.name, has_records=has_records, as_typed=reading.as_typed) as stager:
             for number, chunk in enumerate(_ahead(source.chunks(columns | texts))):
                 if reading.advise and number == 0:
-                    advice += _advice(chunk, schema)
+                    advice += _advice(chunk, reading)
                 stager.add(chunk.table, chunk.lines, chunk.rejects)
                 if advance:
                     advance(len(chunk.table))
@@ -61,14 +61,17 @@ def stage(path: Path, reading: Reading, advance: Callable[[int], None] | None = 
 def _unknown(source: Source, reading: Reading) -> list[str]:
     schema = reading.schema
     columns = (*schema.ids, *schema.context_columns.values(), *schema.features, *schema.targets)
+    columns += tuple(schema.weight_column.values())
     known = {source.find(name) for column in columns for name in column.sources}
     known |= {name for pattern in reading.settings.ignore for name in matching(source, pattern, is_pattern=True)}
     return [name for name in source.names if name not in known]
 
 
-def _advice(chunk: Chunk, schema: Schema) -> list[str]:
+def _advice(chunk: Chunk, reading: Reading) -> list[str]:
+    schema = reading.schema
+    forecasts = (declared_baseline(schema, reading.settings) or {}).values()  # which should resemble their targets
     columns = schema.feature_columns | schema.target_columns
-    aliases = [alias for alias in columns if alias in chunk.table.column_names]
+    aliases = [alias for alias in columns if alias in chunk.table.column_names and columns[alias].name not in forecasts]
     present = {columns[alias].name: chunk.table[alias] for alias in aliases}
     return hints(pa.table(present), schema.target_names)
 
@@ -93,7 +96,8 @@ def _columns(source: Source, schema: Schema, path: Path) -> tuple[dict[str, Colu
     own = [column for column in schema.features if not keys.issuperset(column.sources)]
     if not targets or any(has(column) for column in own) or (not own and all(map(has, schema.features))):
         features = {alias: column for alias, column in schema.feature_columns.items() if _readable(source, column)}
-        return schema.id_columns | schema.context_columns | features | targets, True
+        weight = {alias: column for alias, column in schema.weight_column.items() if has(column)}
+        return schema.id_columns | schema.context_columns | weight | features | targets, True
     if schema.keyed_by == "row":
         raise Refusal(
             f"{path.name} has labels but no features, and this workspace's rows have no ids to match them by. "
@@ -112,7 +116,10 @@ def _unread(source: Source, schema: Schema, columns: dict[str, Column]) -> list[
     """Notes on columns that are left out although they may have been meant."""
     read = {source.find(name) for column in columns.values() for name in column.sources}
     others = [name for name in source.names if name not in read]
+    weights = [column.name for column in schema.weight_column.values() if source.find(column.name) in others]
     return [
+        f"The weight {name!r} is not read from a file of labels alone. Send it with the features." for name in weights
+    ] + [
         f"{column.name!r} was empty in the first file and is no number now. It is left out; a new workspace can use it."
         for column in schema.features
         if source.find(column.name) in others

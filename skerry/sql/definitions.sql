@@ -3,8 +3,12 @@
 -- name: featured
 -- Every version of every record, with its features. No other query picks the feature columns out.
 CREATE OR REPLACE VIEW featured AS
-SELECT record_id, seq, line, replaced, fingerprint, entity, segment, struct_pack(*COLUMNS('^f\d+$')) AS features
+SELECT record_id, seq, line, replaced, fingerprint, entity, segment, weight, struct_pack(*COLUMNS('^f\d+$')) AS features
 FROM records;
+
+-- name: weights
+-- A weight may come only with the label, so it is that of a record's current version. Most records have none.
+CREATE OR REPLACE VIEW weights AS SELECT record_id, weight FROM records WHERE replaced IS NULL AND weight IS NOT NULL;
 
 -- name: current_labels
 CREATE OR REPLACE VIEW current_labels AS FROM labels WHERE replaced IS NULL;
@@ -27,13 +31,13 @@ CREATE OR REPLACE MACRO sampled(record_id, total, most) AS md5_number_upper(reco
 CREATE OR REPLACE MACRO place_of(salt, cluster) AS md5_number_lower(salt || cluster) / 2 ** 64;
 
 -- name: placed_with_copies
--- The labelled records as they stood after a step.
+-- The labelled records as they stood after a step, but for those that count for nothing.
 CREATE OR REPLACE MACRO placed_with_copies(step, salt, seconds) AS TABLE
 SELECT record_id, seq, time, segment, first_seq, label_count, cluster,
        coalesce(fixed_places.place, place_of(salt, cluster)) AS place
 FROM (
     SELECT record_id, seq, time, segment, cluster_of(record_id, entity, time, seconds) AS cluster
-    FROM records WHERE stood_at(step, seq, replaced)
+    FROM records WHERE stood_at(step, seq, replaced) AND weight IS DISTINCT FROM 0
 )
 JOIN (
     SELECT record_id, min(first_seq) AS first_seq, count(*) AS label_count

@@ -98,7 +98,8 @@ JOIN spreads USING (target) LEFT JOIN widths USING (record_id, target)
 WHERE abs(earlier.value - present.value) > least(width / 2, spread);
 
 -- name: features_of_chosen
-SELECT n, cluster, turn, segment, unnest(features) FROM chosen JOIN featured USING (record_id, seq);
+SELECT n, cluster, turn, segment, coalesce(nullif(weights.weight, 0), nullif(featured.weight, 0)) AS weight, unnest(features)
+FROM chosen JOIN featured USING (record_id, seq) LEFT JOIN weights USING (record_id);
 
 -- name: labels_of_chosen
 SELECT n, target, value FROM chosen JOIN (FROM labels WHERE stood_at($step, seq, replaced)) USING (record_id);

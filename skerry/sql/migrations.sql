@@ -78,3 +78,6 @@ CREATE TABLE fixed_places (record_id VARCHAR NOT NULL, place DOUBLE NOT NULL);
 -- name: format_2_afresh
 -- Thresholds and alarms follow from the labels, which the store has. Sums of past misses are not needed.
 DELETE FROM state WHERE key IN ('tracker', 'cusums', 'passed_bounds');
+
+-- name: format_2_weights
+ALTER TABLE records ADD COLUMN weight DOUBLE;

@@ -35,13 +35,16 @@ JOIN read_parquet($predictions, hive_partitioning = false) USING (record_id, tar
 SELECT * EXCLUDE (record_seq) FROM outcomes WHERE seq = $seq;
 
 -- name: tallies
--- Of the sets that were issued after step $settled.
+-- Of the sets that were issued after step $settled. Misses are the weighted share, times the count.
 SELECT level, count(*) FILTER (counted) AS records,
        count(*) FILTER (counted AND judged = $targets) AS complete,
-       count(*) FILTER (counted AND judged = $targets AND missed) AS missed,
+       complete * coalesce(weighted_avg(first.missed::INTEGER, if(counted AND judged = $targets, own, NULL)), 0) AS missed,
        coalesce(sum(new_labels) FILTER (counted), 0)::BIGINT AS labels,
-       coalesce(sum(new_misses) FILTER (counted), 0)::BIGINT AS missed_labels
-FROM (SELECT *, batch_id > $settled AS counted FROM first_judged($step)) GROUP BY ALL;
+       labels * coalesce(weighted_avg(new_misses / new_labels, if(counted, own * new_labels, NULL)), 0) AS missed_labels
+FROM (
+    SELECT *, coalesce(weight, 1) AS own, batch_id > $settled AND own > 0 AS counted
+    FROM first_judged($step) LEFT JOIN weights USING (record_id)
+) AS first GROUP BY level;
 
 -- name: deliveries
 -- For each target, the latest nights up to a time that judged its labels, oldest first, with their delays in days.
@@ -73,8 +76,27 @@ WITH touched AS MATERIALIZED (
     QUALIFY seq = max(seq) OVER label AND min(judged_at) OVER label > $since
 )
 SELECT dense_rank() OVER (ORDER BY record_id) - 1 AS record, target, missed_by, width, median, segment, turn,
-       lower(entity) AS cluster
-FROM latest JOIN (SELECT record_id, seq AS record_seq, segment, entity FROM records) USING (record_id, record_seq);
+       lower(entity) AS cluster, weight
+FROM latest JOIN (SELECT record_id, seq AS record_seq, segment, entity FROM records) USING (record_id, record_seq)
+LEFT JOIN weights USING (record_id) WHERE weight IS DISTINCT FROM 0;
+
+-- name: labels_of_window
+-- The labels that were judged between two times, each with its batch. Past $most of them, an even sample of records.
+WITH own AS MATERIALIZED (
+    SELECT record_id, target, arg_max(actual, seq) AS actual, max(batch_id) AS batch_id
+    FROM outcomes WHERE judged_at > $since AND judged_at <= $until GROUP BY ALL
+)
+SELECT own.*, coalesce(weight, 1) AS weight FROM own LEFT JOIN weights USING (record_id)
+WHERE sampled(record_id, (SELECT count(*) FROM own), $most) AND weight IS DISTINCT FROM 0;
+
+-- name: quantile_trials
+-- `due` is those labels. The records of one batch miss together.
+SELECT target, 'quantile' AS question, "quantile" AS asked, value AS answer, actual, batch_id AS cluster, weight
+FROM due JOIN read_parquet($files, hive_partitioning = false) USING (record_id, target, batch_id);
+
+-- name: chance_trials
+SELECT target, 'above' AS question, above AS asked, probability AS answer, actual, batch_id AS cluster, weight
+FROM due JOIN read_parquet($files, hive_partitioning = false) USING (record_id, target, batch_id);
 
 -- name: of_records
 -- The latest outcomes of the records in the list $ids, which are numbered by their place in it.

@@ -78,6 +78,12 @@ FROM (
 JOIN (FROM read_parquet($intervals, hive_partitioning = false) LIMIT 2 * $most) USING (record_id, target, level, batch_id)
 GROUP BY least(floor(probability * 10), 9) HAVING count(*) >= 10 ORDER BY probability;
 
+-- name: frequencies
+-- The champion's test records, and the latest live figures.
+FROM read_parquet($frequencies, hive_partitioning = false) WHERE source = 'live' OR seq = $champion
+QUALIFY seq = max(seq) OVER (PARTITION BY source)
+ORDER BY band IS NOT NULL, list_position($targets::VARCHAR[], target), question DESC, asked, band, source DESC;
+
 -- name: checks
 SELECT *, count(*) OVER () AS checks, count(*) FILTER (NOT success) OVER () AS failed
 FROM read_parquet($validations, hive_partitioning = false) ORDER BY success, seq DESC, unexpected DESC LIMIT 20;

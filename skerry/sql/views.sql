@@ -30,6 +30,12 @@ CREATE OR REPLACE TEMP VIEW all_intervals AS FROM answers('intervals', true);
 -- name: all_predictions
 CREATE OR REPLACE TEMP VIEW all_predictions AS FROM answers('predictions', true);
 
+-- name: quantiles
+CREATE OR REPLACE TEMP VIEW quantiles AS FROM answers('quantiles', false);
+
+-- name: chances
+CREATE OR REPLACE TEMP VIEW chances AS FROM answers('chances', false);
+
 -- name: superseded
 CREATE OR REPLACE TEMP VIEW superseded AS FROM files_of('superseded') WHERE by_batch <= (SELECT max(batch_id) FROM batches);
 
@@ -43,6 +49,9 @@ SELECT * EXCLUDE (seq) FROM files_of('records') QUALIFY seq = max(seq) OVER (PAR
 
 -- name: coverage
 CREATE OR REPLACE TEMP VIEW coverage AS FROM files_of('coverage');
+
+-- name: frequencies
+CREATE OR REPLACE TEMP VIEW frequencies AS FROM files_of('frequencies');
 
 -- name: drift
 CREATE OR REPLACE TEMP VIEW drift AS FROM files_of('drift');

@@ -146,9 +146,10 @@ class Labelled:
         y[labels["n"], labels["target"]] = labels["value"]
         clusters = pd.factorize(stored["cluster"].to_pandas())[0] if schema.entity or split.period else None
         entities = clusters if schema.entity else None
-        return Rows(y, schema.feature_frame(stored), schema.segments(stored), clusters, entities), stored[
-            "turn"
-        ].to_numpy()
+        rows = Rows(
+            y, schema.feature_frame(stored), schema.segments(stored), clusters, entities, schema.weights(stored)
+        )
+        return rows, stored["turn"].to_numpy()
 
 
 def _placing(split: Split, role: Role, as_of: int) -> dict[str, object]:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from skerry import sql
 from skerry.arrays import Ints
+from skerry.conformal.frequencies import Frequency, frequencies
 from skerry.conformal.metrics import Coverage, Outcomes
 from skerry.monitoring.silence import Delivery
 from skerry.storage.batches import ANSWERS
@@ -17,6 +18,7 @@ from skerry.storage.ledger import STREAMED_ROWS, Ledger, Step
 from skerry.storage.schema import Schema
 
 MOST_OUTCOMES = 1_000_000  # measure coverage to within a tenth of a point, in bounded memory
+MOST_TRIALS = 100_000  # labels, each with many questions; they still measure a median to a third of a point
 DELIVERIES = 8  # show the usual gap between labels, and their delay
 
 
@@ -25,9 +27,9 @@ class Tally:
     level: float
     records: int
     complete: int  # records that now have all their labels,
-    missed: int  # and those of them with any miss
+    missed: float  # and those of them with any miss
     labels: int
-    missed_labels: int
+    missed_labels: float
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,19 @@ class Judgements:
         tables = {level: sql.select(step.db, "outcomes.window", level=level, **values).df() for level in levels or ()}
         return {level: self._shaped(table) for level, table in tables.items() if len(table)}
 
+    def frequencies(self, step: Step, start: datetime) -> list[Frequency]:
+        """Of the quantiles and chances that were issued, for the labels that have been judged since a time."""
+        found = []
+        with sql.kept_as(step.db, "due", "outcomes.labels_of_window", since=start, until=step.now, most=MOST_TRIALS):
+            (batches,) = sql.one(step.db, "outcomes.batches_of_due")
+            for table, query in {"quantiles": "quantile_trials", "chances": "chance_trials"}.items():
+                if files := self._files(table, batches or []):
+                    found += frequencies(sql.select(step.db, f"outcomes.{query}", files=files).df())
+        return found
+
+    def publish_frequencies(self, step: Step, version: int, source: str, found: Iterable[Frequency]) -> None:
+        step.publish("frequencies", (asdict(row) | _stamp(step, version, source) for row in found))
+
     def of_records(self, ids: Sequence[str], level: float) -> tuple[Ints, Outcomes]:
         """The positions of those of these records that have been judged, and their latest outcomes."""
         with self.ledger.database.connection() as db:
@@ -81,7 +96,7 @@ class Judgements:
     def publish_coverage(
         self, step: Step, version: int, source: str, by_level: Mapping[float, Iterable[Coverage]]
     ) -> None:
-        stamp = {"evaluated_at": step.now, "model_version": version, "source": source, "seq": step.seq}
+        stamp = _stamp(step, version, source)
         rows = (asdict(row) | stamp | {"level": level} for level, found in by_level.items() for row in found)
         step.publish("coverage", rows)
 
@@ -94,3 +109,7 @@ class Judgements:
     def _files(self, table: str, steps: Sequence[int]) -> list[str]:
         paths = self.ledger.database.one("store.files_of_steps", table=table, steps=steps)
         return [glob.escape(str(self.ledger.layout.tables / path)) for path in paths or ()]
+
+
+def _stamp(step: Step, version: int, source: str) -> dict[str, object]:
+    return {"evaluated_at": step.now, "model_version": version, "source": source, "seq": step.seq}

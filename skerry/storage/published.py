@@ -9,6 +9,8 @@ from skerry import sql
 from skerry.errors import Refusal
 from skerry.storage.layout import Layout
 
+LATER_TABLES = ("quantiles", "chances", "frequencies")  # which a workspace of format 1 gains when it is upgraded
+
 
 @contextmanager
 def views(layout: Layout, query: str | None = None) -> Iterator[sql.Connection]:
@@ -25,7 +27,7 @@ def views(layout: Layout, query: str | None = None) -> Iterator[sql.Connection]:
                 sql.run(db, "format_1.manifest")
             elif name == "verdicts" and not any(layout.tables.glob("verdicts/*.parquet")):
                 sql.run(db, "format_1.verdicts")
-            else:
+            elif name not in LATER_TABLES or (layout.tables / name).exists():
                 sql.run(db, f"views.{name}")
         yield db
 

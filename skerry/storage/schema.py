@@ -1,19 +1,23 @@
 """What each column of the user's table is."""
 
 import re
-from collections.abc import Mapping
-from typing import Literal
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Literal, TypeVar
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BaseModel
 
 from skerry import sql
+from skerry.arrays import Floats
 from skerry.errors import WorkspaceFault, did_you_mean
 from skerry.settings import Settings
 from skerry.storage.layout import Layout
 
+Value = TypeVar("Value")
 Mark = Literal[".", ","]
 TYPES = {"number": pa.float64(), "text": pa.string(), "boolean": pa.bool_(), "time": pa.timestamp("us", "UTC")}
 
@@ -50,7 +54,7 @@ class Column(BaseModel, frozen=True):
 
 
 class Schema(BaseModel, frozen=True):
-    """In the store and in scratch files, columns go by aliases: i0, time, entity, segment, f0, y0."""
+    """In the store and in scratch files, columns go by aliases: i0, time, entity, segment, weight, f0, y0."""
 
     targets: tuple[Column, ...]
     features: tuple[Column, ...]
@@ -58,6 +62,7 @@ class Schema(BaseModel, frozen=True):
     time: Column | None = None
     entity: Column | None = None
     segment: Column | None = None
+    weight: Column | None = None
     keyed_by: Literal["id", "time", "row"] = "row"
     segment_in_id: bool = False
 
@@ -83,6 +88,11 @@ class Schema(BaseModel, frozen=True):
         return {alias: column for alias, column in named.items() if column}
 
     @property
+    def weight_column(self) -> dict[str, Column]:
+        """Which a file need not have."""
+        return {"weight": self.weight} if self.weight else {}
+
+    @property
     def key_columns(self) -> dict[str, Column]:
         """The columns that a record's id is made of."""
         if self.keyed_by == "time":
@@ -103,6 +113,9 @@ class Schema(BaseModel, frozen=True):
 
     def segments(self, stored: pa.Table) -> pd.Series | None:
         return stored["segment"].to_pandas() if self.segment else None
+
+    def weights(self, stored: pa.Table) -> Floats | None:
+        return np.asarray(stored["weight"].fill_null(1.0)) if self.weight else None
 
     def records_table(self) -> pa.Schema:
         """The columns of the published table `records`."""
@@ -136,12 +149,46 @@ def read_schema(layout: Layout) -> Schema:
     return Schema.model_validate(layout.description()["schema"])
 
 
+def by_target(schema: Schema, given: Mapping[str, Value] | None, setting: str) -> dict[str, Value]:
+    """A setting that names targets, under the names that they are stored with."""
+    what = f"The setting `{setting}` names"
+    return {_stored_name(name, schema.target_names, what, "target"): value for name, value in (given or {}).items()}
+
+
 def declared_bounds(schema: Schema, settings: Settings) -> dict[str, tuple[float, float]]:
-    for name in (settings.bounds or {}).keys() - set(schema.target_names):
+    return by_target(schema, settings.bounds, "bounds")
+
+
+def declared_baseline(schema: Schema, settings: Settings) -> dict[str, str] | None:
+    """Each target's column."""
+    given, first = settings.baseline, schema.target_names[0]
+    if isinstance(given, str) and len(schema.targets) > 1:
         raise WorkspaceFault(
-            f"skerry.toml has bounds for {name!r}, which is no target. {did_you_mean(name, schema.target_names)}"
+            f"There are several targets, so say which the baseline is for, as in --baseline {first}={given}."
         )
-    return settings.bounds or {}
+    numbers = [column.name for column in schema.features if column.kind == "number"]
+    named = by_target(schema, {first: given} if isinstance(given, str) else given, "baseline")
+    what = "The setting `baseline` names"
+    return {target: _stored_name(name, numbers, what, "feature of numbers") for target, name in named.items()} or None
+
+
+def check_names(schema: Schema, settings: Settings) -> None:
+    """Refuse settings that name no column, before any work is done."""
+    declared_bounds(schema, settings)
+    declared_baseline(schema, settings)
+    by_target(schema, settings.above, "above")
+
+
+def _stored_name(name: str, known: Sequence[str], what: str, noun: str) -> str:
+    alike = [name] if name in known else [other for other in known if fold(other) == fold(name)]
+    if len(alike) != 1:
+        raise WorkspaceFault(f"{what} {name!r}, which is no {noun}. {did_you_mean(name, known)}")
+    return alike[0]
+
+
+def fold(name: str) -> str:
+    """A name without its case and spacing."""
+    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
 
 
 def record_ids(table: Mapping[str, pa.ChunkedArray], schema: Schema) -> pa.ChunkedArray:

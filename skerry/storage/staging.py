@@ -142,7 +142,9 @@ class Stager:
             table = table.set_column(table.column_names.index(alias), alias, whole)
         columns = {column.name: pa.nulls(n, column.type) for column in self._columns}
         columns.update(zip(table.column_names, table.columns, strict=True))
-        fingerprint = row_hashes([columns[alias] for alias in (*schema.feature_columns, *schema.context_columns)])
+        fingerprint = row_hashes(
+            [columns[alias] for alias in schema.feature_columns | schema.context_columns | schema.weight_column]
+        )
         labels = [columns[alias] for alias in schema.target_columns]
         columns.update(
             line=lines,
@@ -160,5 +162,5 @@ def _staged_columns(schema: Schema) -> pa.Schema:
     columns = schema.id_columns | schema.feature_columns | schema.target_columns
     fixed = {"line": pa.int64(), "ordinal": pa.int64(), "record_id": pa.string(), "labelled": pa.bool_()}
     hashes = {"fingerprint": pa.uint64(), "content": pa.uint64()}
-    context = {"time": TYPES["time"], "entity": pa.string(), "segment": pa.string()}
+    context = {"time": TYPES["time"], "entity": pa.string(), "segment": pa.string(), "weight": pa.float64()}
     return pa.schema(fixed | hashes | context | {alias: TYPES[column.kind] for alias, column in columns.items()})

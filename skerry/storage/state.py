@@ -47,7 +47,8 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
 
     scored: int = 0  # the step of the last batch
     levels: tuple[float, ...] = ()  # of that batch
-    levels_from: int = 0  # the step of the first batch at those levels
+    asked: str = ""  # and what else the settings asked of it
+    levels_from: int = 0  # the step of the first batch that answered all that
     crowned: int = 0  # the step at which the champion took over
 
     monitored: int = 0  # the step up to which labels have been judged
@@ -61,6 +62,7 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
     slow: dict[float, Slow] = {}  # by level
     labelled_at: datetime | None = None  # the last night that judged a new label
     standing: Standing | None = None  # of the window that ends there
+    untrue: str = ""  # the quantile or chance that is furthest off there, in words, if any is clearly so
     silence: Silence | None = None
     alarms: tuple[Signal, ...] = ()  # those of the last night
     learn_since: float = 0.0  # the first turn after the break that it found in all rows, if any

@@ -23,11 +23,15 @@ _COLUMNS = {
     "intervals": f"{_KEY} piece:int lower:double upper:double probability:double {_BATCH}",
     "predictions": f"{_KEY} median:double hull_lower:double hull_upper:double width:double pieces:int "
     f"novelty:double unusual:flag pooled:flag {_BATCH} unusual_column:name",
+    "quantiles": f"record_id:text target:name quantile:double value:double {_BATCH}",
+    "chances": f"record_id:text target:name above:double probability:double {_BATCH}",
     "superseded": "record_id:text batch_id:int by_batch:int",
     "outcomes": f"{_KEY} actual:double covered:flag width:double missed_by:double median:double {_BATCH} "
     "judged_at:time seq:int",
     "coverage": "evaluated_at:time model_version:int source:text level:double scope:text target:text stratum:text "
     f"n:count {_PICP} seq:int",
+    "frequencies": "evaluated_at:time model_version:int source:text target:text question:text asked:double band:int "
+    "n:count expected:double observed:double observed_low:double observed_high:double seq:int",
     "drift": "checked_at:time model_version:int signal:text statistic:double threshold:double alarm:flag "
     "action:text seq:int",
     "verdicts": "decided_at:time run:text verdict:text reasons:texts advice:texts model_version:int level:double "
@@ -43,7 +47,18 @@ SCHEMAS = {
 }
 REJECTS = pa.schema({"line": pa.int64(), "column_name": pa.string(), "value": pa.string(), "reason": pa.string()})
 """The rows of one file that are to be quarantined."""
-_VARIED = {"lower", "upper", "probability", "median", "hull_lower", "hull_upper", "width", "actual", "missed_by"}
+_VARIED = {
+    "value",
+    "lower",
+    "upper",
+    "probability",
+    "median",
+    "hull_lower",
+    "hull_upper",
+    "width",
+    "actual",
+    "missed_by",
+}
 
 
 def file_name(seq: int, part: int = 0) -> str:

@@ -1,5 +1,7 @@
 """Calibrates a model, new or stored, on the calibration rows."""
 
+from dataclasses import replace
+
 from skerry.errors import Refusal
 from skerry.estimator.model import Fitted, Model
 from skerry.storage.store import Store
@@ -15,4 +17,5 @@ def calibrate(store: Store, fitted: Fitted) -> Model:
         )
     settings = store.settings
     rows = store.labelled.rows("calibration", since=fitted.origin.span.calibration)
-    return fitted.calibrated(rows, settings.calibration, settings.level, compute_for(settings))
+    fitted = replace(fitted, params=replace(fitted.params, shape=settings.shape))
+    return fitted.calibrated(rows, settings.calibration, settings.level, compute_for(settings)).shaped(settings.shape)

@@ -41,6 +41,8 @@ def _circumstances(store: Store, champion: Version, now: datetime, replay: Stand
         has_ids=store.schema.keyed_by != "row",
         has_time=bool(store.schema.time),
         has_entities=bool(store.schema.entity),
+        has_baseline=bool(settings.baseline),
+        untrue=state.untrue,
         test=test if settings.promised == "joint" else None,
         test_is_short=bool(test and 1 - test.high > tolerated(champion.level, champion.n_calibration)),
         standing=standing,

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
+from skerry.conformal.frequencies import Frequency, frequencies
 from skerry.conformal.metrics import Coverage, Outcomes
 from skerry.conformal.rows import Rows
 from skerry.conformal.sets import Sets
-from skerry.estimator.model import Model
+from skerry.estimator.model import Answers, Model
 from skerry.report.evidence import Evidence
 from skerry.storage.store import Store
+from skerry.tasks.asking import Questions
 from skerry.tasks.measuring import measure
 from skerry.tasks.resources import compute_for
 
@@ -24,6 +27,7 @@ class Evaluation:
     n_test: int = 0
     pieces: float | None = None  # a set, at the monitored level
     examples: tuple[str, ...] = ()
+    frequencies: tuple[Frequency, ...] = ()  # of the quantiles and chances
     evidence: Evidence | None = None  # what a report shows of the test rows
 
 
@@ -33,17 +37,28 @@ def evaluate(store: Store, model: Model) -> Evaluation:
         return Evaluation({})
     levels = store.settings.level
     compute = compute_for(store.settings)
-    by_level = model.sets(rows.table, levels, compute, segments=rows.segments, medians=True)
+    questions = Questions.of(store.settings, store.schema)
+    answers = questions.put(model, rows.table, rows.segments, compute, None)
+    by_level = answers.sets
     marginal = store.settings.calibration == "marginal"
     return Evaluation(
         coverage={sets.level: Outcomes.of_sets(sets, rows).coverage(marginal=marginal) for sets in by_level},
         n_test=len(rows),
         pieces=float(by_level[0].pieces.mean()),
         examples=_examples(by_level[0], rows),
-        evidence=measure(
-            model, store.labelled.rows("calibration", since=model.origin.span.calibration), rows, levels[0], compute
-        ),
+        frequencies=tuple(frequencies(_trials(questions, answers, rows))),
+        evidence=measure(model, rows, levels[0], compute),
     )
+
+
+def _trials(questions: Questions, answers: Answers, rows: Rows) -> pd.DataFrame:
+    """As `frequencies` takes them."""
+    tables = {"quantile": questions.quantiles(answers), "above": questions.chances(answers)}
+    names = ["row", "target", "asked", "answer"]
+    trials = pd.concat(own.rename_columns(names).to_pandas().assign(question=name) for name, own in tables.items())
+    row, target = trials["row"].to_numpy(), trials["target"].cat.codes.to_numpy()
+    cluster = None if rows.clusters is None else rows.clusters[row]
+    return trials.assign(actual=rows.y[row, target], cluster=cluster, weight=rows.weights[row]).dropna(subset="actual")
 
 
 def _examples(sets: Sets, rows: Rows) -> tuple[str, ...]:

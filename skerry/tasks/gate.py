@@ -18,6 +18,7 @@ from skerry.estimator.watching import recent_of
 from skerry.monitoring.afresh import afresh
 from skerry.monitoring.signals import FROM_LABELS
 from skerry.storage.store import Store
+from skerry.tasks.asking import asked_model
 from skerry.tasks.resources import compute_for
 
 RECENT_ROWS = 100  # at level 0.9 these hold about ten misses; on fewer, one miss weighs heavily
@@ -64,7 +65,7 @@ def gate(store: Store, challengers: Sequence[Model], reason: str) -> Ruling:
     if champion.seq < store.state.dealt_afresh:
         why = f"version {champion.model_version} trained on copies of its calibration rows"
         return Ruling(challengers[0], True, f"{reason}; {why}")
-    defender = store.models.load(champion.model_version)
+    defender = asked_model(store, champion.model_version)
     since = _last_break(store, defender.origin.span)
     rows, turns = store.labelled.newest_calibration(since)
     judged = np.flatnonzero(turns >= min(champion.seq, turns[-RECENT_ROWS:][0]))
@@ -123,7 +124,8 @@ class _Trial:
         scores = Outcomes.of_sets(sets, rows).set_score(levels[0])
         if self.ahead is not None:
             scores += sets_for(self.ahead).width() - sets.width()
-        return np.asarray(np.nanmean(scores / spreads(rows.y), axis=1))
+        weight = 1 if rows.weight is None else rows.weight / rows.weight.mean()
+        return np.asarray(weight * np.nanmean(scores / spreads(rows.y), axis=1))
 
     def jolts(self, model: Model, champion: Model) -> bool:
         """Whether, on any day of the next week, it would move a target away from where the champion expects it."""
@@ -133,7 +135,9 @@ class _Trial:
         name, day = model.ensemble.columns[trend.time], np.arange(len(rows)) % 7
         week = self.ahead.assign(**{name: self.ahead[name] + pd.to_timedelta(day, "D")})
         own, other = (one.medians(week, compute) - one.medians(rows.table, compute) for one in (model, champion))
-        (usual,) = champion.sets(rows.table, self.store.settings.level[:1], compute, segments=rows.segments)
+        (usual,) = champion.shaped("pieces").sets(
+            rows.table, self.store.settings.level[:1], compute, segments=rows.segments
+        )
         moves = pd.DataFrame(own - other).groupby(day).mean().abs().max()
         return bool((moves > JOLT * usual.width().mean(0)).any())
 

@@ -17,7 +17,8 @@ def head(planned: Planned, groups: Sequence[Trained]) -> Fitted:
         preset=settings.preset,
         objective=settings.objective,
         calibration=settings.calibration,
-        bounds=settings.bounds,
+        bounds=planned.bounds,
         random_state=settings.seed,
+        baseline=planned.baseline,
     )
     return Fitted(predictor, params, planned.origin)

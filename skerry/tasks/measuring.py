@@ -5,21 +5,21 @@ from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from skerry.arrays import Bools, Floats, Ints
 from skerry.choices import are_ordered
 from skerry.conformal.calibration import Calibration
 from skerry.conformal.metrics import Share, picp
 from skerry.conformal.pieces import SLACK
-from skerry.conformal.predictor import Interval
 from skerry.conformal.rows import Rows
 from skerry.conformal.sets import Sets
 from skerry.density.compute import Compute
 from skerry.errors import Refusal
 from skerry.estimator.model import Model
+from skerry.estimator.sets import Densities
 from skerry.plots.sets import Drawn
 from skerry.report.evidence import Comparison, Evidence, Point
+from skerry.tasks.reasons import beside_baseline, influences
 
 MOST_LABELS = 100_000  # about half a second for each pass through the networks
 ROWS = (1000, 20_000)  # the sample's least and most: error bars from 2 points down to 0.4
@@ -28,14 +28,14 @@ BETAS = 16  # points on the curve of joint coverage against β
 FEWEST_PIECES = 10  # in a tenth of probability; fewer would draw an error bar across the whole picture
 
 
-def measure(model: Model, calibration_rows: Rows, test: Rows, level: float, compute: Compute) -> Evidence:
+def measure(model: Model, test: Rows, level: float, compute: Compute) -> Evidence:
     test = test[_sample(test.y)]
     calibration = model.calibration.among(_sample(model.calibration.depths))
     jointly = calibration.method != "marginal"
     (sets,) = model.sets(test.table, [level], compute, segments=test.segments)
     plain = None
-    with suppress(Refusal):  # the sample can be too small for a very high level
-        plain = plain_interval(model, calibration_rows[_sample(calibration_rows.y)], test, level, compute)
+    if sets.shape == "pieces":  # filling their gaps would cover more than the level asks, and so flatter them
+        (plain,) = model.shaped("interval").sets(test.table, [level], compute, segments=test.segments)
     depths = model.depths(test, compute)
     return Evidence(
         level=level,
@@ -46,19 +46,10 @@ def measure(model: Model, calibration_rows: Rows, test: Rows, level: float, comp
         by_beta=_by_beta(calibration, test, depths, level) if jointly and len(sets.targets) > 1 else [],
         beta=_beta(calibration, model.calibration.thresholds(level)),
         by_probability=list(_by_probability(test, sets)),
+        shape=sets.shape,
+        influences=influences(model, test, level, compute),
+        beside_baseline=beside_baseline(model, test, level, compute),
     )
-
-
-def plain_interval(model: Model, calibration_rows: Rows, test: Rows, level: float, compute: Compute) -> Sets:
-    """One interval from the same networks, calibrated for itself.
-
-    Filling the published sets' gaps would cover more than the level asks, and so flatter them.
-    """
-    predictor = model.predictor
-    answer = Interval(predictor, predictor.density.read(calibration_rows.table), compute)
-    calibration = Calibration.of(answer, calibration_rows, predictor.tails, model.calibration.method)
-    cuts = calibration.cuts([level], test.segments, len(test))
-    return Interval(predictor, predictor.density.read(test.table), compute).sets(cuts)[0]
 
 
 def _sample(labels: Floats) -> Ints:
@@ -76,7 +67,9 @@ def _share(test: Rows, covered: Bools, jointly: bool) -> Share | None:
 
 def _among(test: Rows, rows: Ints, covered: Bools) -> Share:
     """Several trials of one row are not independent."""
-    return picp(covered, rows if test.clusters is None else test.clusters[rows], test.entities is not None)
+    return picp(
+        covered, rows if test.clusters is None else test.clusters[rows], test.entities is not None, test[rows].weight
+    )
 
 
 def _by_level(
@@ -133,25 +126,10 @@ def _examples(model: Model, test: Rows, sets: Sets, plain: tuple[Floats, Floats]
     if are_ordered(sets.targets):
         return [[Drawn.of(sets, test.y, spaced(k, 4, width.mean(1)), j) for j in range(count)] for k in range(4)]
     lower, upper = plain or sets.hull()
-    relative, examples = width / (upper - lower + sets.spacing + 1e-300), []
+    relative, examples = width / (upper - lower + sets.spacing + 1e-300) if plain else 0 * width, []
     for k in range(6):
         j, each = k * min(count, 6) // 6, 6 // count if count <= 3 else 6
         row = spaced(k % each, each, relative[:, j].round(2), width[:, j])
         one = replace(Drawn.of(sets, test.y, row, j), plain=plain and (lower[row, j], upper[row, j]))
-        examples.append([replace(one, density=_density(model, test.table.iloc[[row]], j, one))])
+        examples.append([replace(one, density=Densities(model.predictor, test.table)(row, j, one))])
     return examples
-
-
-def _density(model: Model, row: pd.DataFrame, j: int, one: Drawn) -> tuple[list[float], list[float]]:
-    """Averaged over bins, which are the whole numbers where those are few."""
-    least, most = model.targets.limits()[:, j]
-    shown = [one.pieces[0][0], one.pieces[-1][1], *(one.plain or ()), *([] if one.actual is None else [one.actual])]
-    margin = 0.25 * np.ptp(shown) + one.whole or 0.1 * abs(shown[0]) or 1
-    low, high = max(min(shown) - margin, least), min(max(shown) + margin, most)
-    if low == high:  # a constant
-        low, high = low - margin, high + margin
-    few = one.whole and high - low < 60
-    edges = np.arange(round(low) - 0.5, round(high) + 1) if few else np.linspace(low, high, 241)
-    within = edges[:-1, None] + np.diff(edges)[:, None] * np.linspace(0.01, 0.99, 50 if few else 4)
-    heights = model.predictor.density_at(row, j, within.ravel()).reshape(within.shape).mean(1)
-    return edges.tolist(), np.round(heights / heights.max(initial=1e-300), 3).tolist()

@@ -19,6 +19,7 @@ from skerry.storage.ledger import Step
 from skerry.storage.registry import Version
 from skerry.storage.store import Store
 from skerry.tasks import gate, signals, tracking
+from skerry.tasks.asking import asked_model
 from skerry.tasks.resources import compute_for
 
 WINDOW = timedelta(days=30)  # of live coverage: long enough to hold every day of the week several times
@@ -45,7 +46,7 @@ def monitor(store: Store, now: datetime) -> Watch:
 def _monitor(store: Store, now: datetime) -> Watch:
     """All in one step, so that a label moves the slow term exactly once."""
     champion, attempt = store.models.champion(), store.models.last_trained()
-    model = store.models.load(champion.model_version)
+    model = asked_model(store, champion.model_version)
     with store.step("monitor", now) as step:
         state = step.state
         outcomes = store.outcomes.judge(step, since=_judged_until(store, step))
@@ -117,6 +118,15 @@ def _follow_outcomes(
         shaped = {at: replace(own, correlation=measured.correlation) for at, own in window.items()}
         by_level = {at: own.coverage(marginal=marginal) for at, own in shaped.items()}
         store.outcomes.publish_coverage(step, champion.model_version, "live", by_level)
+        _follow_questions(store, step, champion, state.labelled_at - WINDOW)
+
+
+def _follow_questions(store: Store, step: Step, champion: Version, start: datetime) -> None:
+    found = store.outcomes.frequencies(step, start) if store.settings.quantile or store.settings.above else []
+    if found:
+        store.outcomes.publish_frequencies(step, champion.model_version, "live", found)
+    worst = max((one for one in found if one.band is None), key=lambda one: one.excess, default=None)
+    step.state.untrue = str(worst) if worst and worst.excess > 0 else ""
 
 
 def _newest_level(window: dict[float, Outcomes], monitored: float) -> float:

@@ -9,12 +9,14 @@ from safetensors.torch import load_file, save_file
 from skerry.conformal.predictor import Sample
 from skerry.conformal.rows import Rows
 from skerry.density import planning
+from skerry.density.baseline import Named
 from skerry.density.examples import Lessons
 from skerry.density.planning import Group, Plan
+from skerry.density.targets import Declared
 from skerry.estimator.model import ALL_ROWS, Origin, Span
 from skerry.monitoring.drift import Profile
 from skerry.settings import Settings
-from skerry.storage.schema import declared_bounds
+from skerry.storage.schema import declared_baseline, declared_bounds
 from skerry.storage.store import Store
 from skerry.tasks.progress import bar
 from skerry.tasks.resources import compute_for
@@ -34,6 +36,8 @@ class Planned:
     origin: Origin
     settings: Settings
     lessons_file: Path
+    bounds: Declared
+    baseline: Named
 
     def lessons(self) -> Lessons:
         """The file is mapped, so groups on one machine share its memory."""
@@ -45,22 +49,25 @@ def plan(store: Store, roles: Roles, span: Span = ALL_ROWS) -> Planned:
     rows = store.labelled.rows("train", roles.as_of, span.training)
     log.info("Training on %s rows", f"{len(rows):,}")
     compute = compute_for(settings)
+    bounds, baseline = declared_bounds(store.schema, settings) or None, declared_baseline(store.schema, settings)
     with bar("Trying settings"):
         made, lessons = planning.prepare(
             rows.table,
             rows.y,
             names,
             clusters=rows.clusters,
-            bounds=declared_bounds(store.schema, settings),
+            bounds=bounds,
             preset=settings.preset,
             seed=settings.seed,
             compute=compute,
+            weight=rows.weight,
+            baseline=baseline,
         )
         groups = planning.choose_groups(made, lessons, compute)
     lessons_file = store.new_scratch() / "lessons.safetensors"
     save_file(lessons.tensors(), lessons_file)
     sample = Sample.draw(rows.table, len(names), settings.seed)
-    return Planned(made, tuple(groups), sample, _origin(made, rows, span), settings, lessons_file)
+    return Planned(made, tuple(groups), sample, _origin(made, rows, span), settings, lessons_file, bounds, baseline)
 
 
 def _origin(made: Plan, rows: Rows, span: Span) -> Origin:

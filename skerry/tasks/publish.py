@@ -35,7 +35,7 @@ def publish(store: Store, batch: Batch, answered: Sequence[Answered]) -> Scored:
             step,
             batch.shards,
             version=batch.model_version,
-            levels=batch.settings.level,
+            settings=batch.settings,
             unusual=unusual,
             threshold=_threshold(batch, batch.tracking),
             untracked=_threshold(batch, None),

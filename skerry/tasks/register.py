@@ -54,6 +54,7 @@ def register(
         if evaluation.evidence:
             evaluation.evidence.save(folder)
         store.outcomes.publish_coverage(step, version.model_version, "test", evaluation.coverage)
+        store.outcomes.publish_frequencies(step, version.model_version, "test", evaluation.frequencies)
     return Registered(version, evaluation, store.labelled.copies(), dict(model.ensemble.encoder.left_out))
 
 

@@ -3,23 +3,26 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from skerry.arrays import Floats
-from skerry.choices import share_units
+from skerry.choices import SIDES, share_units
 from skerry.conformal.metrics import Outcomes, spreads
 from skerry.conformal.rows import Rows
 from skerry.errors import Refusal
 from skerry.monitoring.findings import Standing
 from skerry.storage.store import Store
+from skerry.tasks.asking import asked_model
 from skerry.tasks.monitor import stands
 from skerry.tasks.resources import compute_for
 from skerry.tasks.validate import Validated
 
 DAY = timedelta(days=1)
+FIGURES = ["covered", "width", "set_score"]
 WINDOW_DAYS = 30  # as for live coverage
 
 
@@ -79,11 +82,12 @@ class History:
         level = self.store.settings.level[0]
         rows = self._between(self.start, None)
         judged, nightly = self.store.outcomes.of_records(rows["record_id"].to_pylist(), level)
-        if self._by_record(rows.take(judged), nightly).empty:
+        rows, side = rows.take(judged), SIDES.get(self.store.settings.shape, 0)
+        nightly = replace(nightly, weight=self.store.schema.weights(rows)).one_sided(side, self._labels(rows))
+        if self._by_record(rows, nightly).empty:
             raise Refusal(
                 "No record after the warm-up has all its labels, so there is nothing to judge. Shorten --warmup."
             )
-        rows = rows.take(judged)
         records = {"nightly": self._by_record(rows, nightly), "frozen": self._by_record(rows, self._frozen(rows))}
         days = {policy: _by_day(found) for policy, found in records.items()}
         with self.store.step("backtest", self.nights()[-1]) as step:
@@ -99,7 +103,7 @@ class History:
         turns = np.broadcast_to(day[:, None], nightly.width.shape)
         outcomes = replace(nightly, turns=turns, segments=store.schema.segments(rows))
         return stands(
-            outcomes, store.settings.level[0], store, store.models.load(store.models.champion().model_version)
+            outcomes, store.settings.level[0], store, asked_model(store, store.models.champion().model_version)
         )
 
     def _by_record(self, rows: pa.Table, outcomes: Outcomes) -> pd.DataFrame:
@@ -108,21 +112,23 @@ class History:
         spread = 1 if share_units(outcomes.targets) else spreads(self._labels(self.rows))
         figures = {"missed": outcomes.missed, "width": outcomes.width / spread}
         figures["set_score"] = outcomes.set_score(settings.level[0]) / spread
-        records = rows.select(["time", "segment"]).to_pandas()
+        records = rows.select(["time", "segment"]).to_pandas().assign(weight=outcomes.weights)
         if settings.calibration == "marginal":
             records = records.loc[records.index.repeat(len(outcomes.targets))]
             records = records.assign(**{name: values.ravel() for name, values in figures.items()})
         else:
             records = records.assign(**{name: values.mean(1) for name, values in figures.items()})
-        return records.dropna(subset="set_score").eval("covered = missed == 0").set_index("time")
+        return records.dropna(subset="set_score").query("weight > 0").eval("covered = missed == 0").set_index("time")
 
     def _labels(self, stored: pa.Table) -> Floats:
         return np.column_stack([np.asarray(stored[alias]) for alias in self.store.schema.target_columns])
 
     def _frozen(self, stored: pa.Table) -> Outcomes:
         schema, settings = self.store.schema, self.store.settings
-        rows = Rows(self._labels(stored), schema.feature_frame(stored), schema.segments(stored))
-        first = self.store.models.load(1)
+        rows = Rows(
+            self._labels(stored), schema.feature_frame(stored), schema.segments(stored), weight=schema.weights(stored)
+        )
+        first = asked_model(self.store, 1)
         (sets,) = first.sets(rows.table, settings.level[:1], compute_for(settings), segments=rows.segments)
         return Outcomes.of_sets(sets, rows)
 
@@ -140,21 +146,28 @@ class History:
         return Validated(part, checks=[], quarantined=0, repeats=0)
 
 
+def _means(records: pd.DataFrame, by: Any) -> pd.DataFrame:
+    """In each group, the figures' weighted means, with the records' `weight` and their number `n`."""
+    totals = records[FIGURES].mul(records["weight"], axis=0).assign(weight=records["weight"], n=1).groupby(by).sum()
+    return totals.assign(**totals[FIGURES].div(totals["weight"], axis=0))
+
+
 def _by_day(records: pd.DataFrame) -> pd.DataFrame:
-    days = records.resample("D")
-    return days.agg({"covered": "sum", "width": "mean", "set_score": "mean"}).assign(n=days.size())
+    """`covered` is a count, which with weights is the covered share of the day's records."""
+    days = _means(records, pd.Grouper(freq="D"))
+    return days.assign(covered=(days["covered"] * days["n"]).round().fillna(0))
 
 
 def _summed(policy: str, records: pd.DataFrame, days: pd.DataFrame, *, in_spreads: bool) -> Replayed:
     windows = days[["covered", "n"]].rolling(min(WINDOW_DAYS, len(days))).sum()
-    segments = records.groupby("segment")["covered"].mean()
+    overall, segments = _means(records, np.zeros(len(records))).iloc[0], _means(records, records["segment"].to_numpy())
     return Replayed(
         name=policy,
         n=len(records),
-        coverage=records["covered"].mean(),
+        coverage=overall["covered"],
         worst_30_days=(windows["covered"] / windows["n"]).min(),
-        width=records["width"].mean(),
-        set_score=records["set_score"].mean(),
-        worst_segment=segments.min() if len(segments) else None,
+        width=overall["width"],
+        set_score=overall["set_score"],
+        worst_segment=segments["covered"].min() if len(segments) else None,
         in_spreads=in_spreads,
     )

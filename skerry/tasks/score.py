@@ -1,7 +1,7 @@
 """Scores one shard of a batch. Running it again does no harm."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,9 +10,10 @@ import pyarrow.parquet as pq
 
 from skerry.conformal.sets import Sets
 from skerry.density.compute import Compute, stop_if_abandoned
+from skerry.estimator.model import Answers
 from skerry.monitoring.widths import Widths
 from skerry.storage import tables
-from skerry.storage.batches import Shard
+from skerry.storage.batches import Shard, answer_tables
 from skerry.tasks.progress import advance
 from skerry.tasks.resources import compute_for
 from skerry.tasks.select import Batch
@@ -31,18 +32,13 @@ def score(batch: Batch, shard: Shard) -> Answered:
     unusual = 0
     causes: Counter[str] = Counter()
     widths = Widths.of(np.zeros((0, len(batch.schema.targets))))
-    with shard.answering() as writers:
+    with shard.answering(answer_tables(batch.settings)) as writers:
         for rows in shard.chunks():
             stop_if_abandoned()
-            by_level = batch.model.sets(
-                batch.schema.feature_frame(rows),
-                batch.settings.level,
-                compute,
-                segments=batch.schema.segments(rows),
-                tracking=batch.tracking,
-                medians=True,
-            )
-            _write(writers, batch, by_level, rows["record_id"], compute)
+            table, segments = batch.schema.feature_frame(rows), batch.schema.segments(rows)
+            answers = batch.questions.put(batch.model, table, segments, compute, batch.tracking)
+            _write(writers, batch, answers, rows["record_id"], compute)
+            by_level = answers.sets
             unusual += int(by_level[0].unusual.sum())
             causes += by_level[0].causes()
             widths += Widths.of(by_level[0].width())
@@ -53,29 +49,29 @@ def score(batch: Batch, shard: Shard) -> Answered:
 def _write(
     writers: Mapping[str, pq.ParquetWriter],
     batch: Batch,
-    by_level: Sequence[Sets],
+    answers: Answers,
     ids: pa.ChunkedArray,
     compute: Compute,
 ) -> None:
-    """The two tables side by side, as Arrow releases the interpreter's lock."""
+    """The tables side by side, as Arrow releases the interpreter's lock."""
     stamp = {"model_version": batch.model_version, "batch_id": batch.batch_id, "scored_at": batch.scored_at}
-    shapes = {"intervals": _intervals, "predictions": _predictions}
+    parts: dict[str, Callable[[], Iterable[pa.Table]]] = {
+        "intervals": lambda: (tables.stamped(sets.to_arrow(), level=sets.level) for sets in answers.sets),
+        "predictions": lambda: (tables.stamped(_predictions(sets), level=sets.level) for sets in answers.sets),
+        "quantiles": lambda: [batch.questions.quantiles(answers)],
+        "chances": lambda: [batch.questions.chances(answers)],
+    }
 
     def write(name: str) -> None:
         out = writers[name]
-        for sets in by_level:
-            table = tables.stamped(shapes[name](sets, ids), level=sets.level, **stamp)
+        for part in parts[name]():
+            table = tables.stamped(part.append_column("record_id", ids.take(part["row"])), **stamp)
             out.write(table.select(out.schema.names).cast(out.schema))
 
     compute.map(write, list(writers))
 
 
-def _intervals(sets: Sets, ids: pa.ChunkedArray) -> pa.Table:
-    pieces = sets.to_arrow()
-    return pieces.append_column("record_id", ids.take(pieces["row"]))
-
-
-def _predictions(sets: Sets, ids: pa.ChunkedArray) -> pa.Table:
+def _predictions(sets: Sets) -> pa.Table:
     row, target = np.divmod(np.arange(sets.pieces.size, dtype=np.int32), np.int32(len(sets.targets)))
     lower, upper = sets.hull()
     of_sets = {
@@ -89,7 +85,7 @@ def _predictions(sets: Sets, ids: pa.ChunkedArray) -> pa.Table:
     cause = pa.array(np.asarray(sets.cause)[row], mask=~sets.unusual[row])
     return pa.table(
         {"unusual_column": pa.DictionaryArray.from_arrays(cause, pa.array(sets.columns, pa.string()))}
-        | {"record_id": ids.take(row), "target": pa.DictionaryArray.from_arrays(target, sets.targets)}
+        | {"row": row, "target": pa.DictionaryArray.from_arrays(target, sets.targets)}
         | {name: np.asarray(values).ravel() for name, values in of_sets.items()}
         | {name: values[row] for name, values in of_rows.items()}
     )

@@ -11,6 +11,7 @@ from skerry.settings import Settings
 from skerry.storage.batches import Shard
 from skerry.storage.schema import Schema
 from skerry.storage.store import Store
+from skerry.tasks.asking import Questions, asked_model
 from skerry.tasks.tracking import look_afresh, with_slow_term
 
 
@@ -25,6 +26,7 @@ class Batch:
     tracking: Tracking | None
     schema: Schema
     settings: Settings
+    questions: Questions
     shards: list[Shard]
 
     @property
@@ -42,8 +44,8 @@ def select(
     """
     champion = store.models.champion()
     settings = store.settings
-    model = store.models.load(champion.model_version)
-    shards = store.batches.pending(champion, settings.level, store.new_scratch(), files, renew_from)
+    model = asked_model(store, champion.model_version)
+    shards = store.batches.pending(champion, settings, store.new_scratch(), files, renew_from)
     tracking = None
     if shards and settings.tracking:
         tracking = with_slow_term(store, found or look_afresh(store, champion, model))
@@ -55,5 +57,6 @@ def select(
         tracking=tracking,
         schema=store.schema,
         settings=settings,
+        questions=Questions.of(settings, store.schema),
         shards=shards,
     )

@@ -22,7 +22,13 @@ ON_TEXT = ("regex", "like_pattern", "lengths", "strftime", "parseable", "json")
 
 def columns(schema: Schema) -> dict[str, tuple[str, Column]]:
     """By name: each column's alias, and how it is read. A file of labels has a key, but not the feature of its name."""
-    found = schema.feature_columns | schema.target_columns | schema.context_columns | schema.id_columns
+    found = (
+        schema.feature_columns
+        | schema.target_columns
+        | schema.weight_column
+        | schema.context_columns
+        | schema.id_columns
+    )
     return {column.name: (alias, column) for alias, column in found.items()}
 
 
@@ -120,6 +126,8 @@ def _plain(rule: Rule) -> Rule:
 
 
 def from_bounds(store: Store) -> Iterator[Rule]:
+    if store.schema.weight:
+        yield _rule("be_between", "critical", store.schema.weight.name, min_value=0)
     for name, bounds in declared_bounds(store.schema, store.settings).items():
         ends = zip(("min_value", "max_value"), bounds, strict=True)
         if finite := {key: end for key, end in ends if math.isfinite(end)}:

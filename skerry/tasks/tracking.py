@@ -14,6 +14,8 @@ from skerry.storage.registry import Version
 from skerry.storage.store import Store
 from skerry.tasks.resources import compute_for
 
+FEWEST_LIVE = 20  # rows, which give the size of the errors to within a fifth
+
 
 def look_afresh(store: Store, champion: Version, model: Model) -> Afresh | None:
     """None until a label has come after the first model, whose calibration till then is all that there is to know."""
@@ -22,7 +24,12 @@ def look_afresh(store: Store, champion: Version, model: Model) -> Afresh | None:
     rows, turns = store.labelled.unseen(champion.seq, model.origin.span.calibration)
     if not len(rows):
         return None
-    return afresh(recent_of(model, rows, turns, store.settings.level, compute_for(store.settings)))
+    # A baseline may have been fitted on the history, whose errors are then too small.
+    if model.ensemble.baseline and (is_live := turns >= 1).sum() >= FEWEST_LIVE:
+        rows, turns = rows[is_live], turns[is_live]
+    settings = store.settings
+    with_ranks = bool(settings.quantile or settings.above)
+    return afresh(recent_of(model, rows, turns, settings.level, compute_for(settings), with_ranks=with_ranks))
 
 
 def with_slow_term(store: Store, found: Afresh | None) -> Tracking | None:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from skerry.errors import Refusal
 from skerry.sources import markers
 from skerry.sources.readers import FAULTS
-from skerry.storage.schema import Schema
+from skerry.storage.schema import Schema, declared_bounds
 from skerry.storage.staging import Staged
 from skerry.storage.store import Store
 from skerry.storage.tables import REJECTS
@@ -153,7 +153,7 @@ def _bounds(store: Store, refused: pd.DataFrame) -> list[str]:
     beyond = set(refused.loc[refused["reason"].str.endswith("be_between"), "column_name"])
     return [
         f"Labels of {name!r} must lie within {list(ends)}, by `bounds` in skerry.toml."
-        for name, ends in (store.settings.bounds or {}).items()
+        for name, ends in declared_bounds(store.schema, store.settings).items()
         if name in beyond
     ]
 

@@ -29,9 +29,9 @@ def apart(training: Rows, calibration: Rows) -> tuple[Rows, Rows]:
     return training[kept[~held_out]], calibration[kept[held_out]]
 
 
-def distinct_predictions(rows: Rows, mean: Floats, scale: Floats) -> Ints:
+def distinct_predictions(rows: Rows, *predictions: Floats) -> Ints:
     """The rows to keep, where another model's predictions stand in for the features."""
-    table = pd.DataFrame(np.hstack([mean, scale]))
+    table = pd.DataFrame(np.hstack(predictions))
     cells = cells_of(Rows(rows.y, table, rows.segments, entities=rows.entities))
     return np.flatnonzero(_kept(cells, rows.y, np.zeros(len(rows), bool)))
 

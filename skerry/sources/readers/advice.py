@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from skerry.sources.readers.cells import fold, spell
+from skerry.sources.readers.cells import spell
+from skerry.storage.schema import fold
 
 _FEWEST = 20
 Doubles = NDArray[np.float64]

@@ -23,11 +23,6 @@ class Percentage(float):
     """A workbook's 0.45 that is shown as 45%."""
 
 
-def fold(name: str) -> str:
-    """A name without its case and spacing."""
-    return "".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())
-
-
 def count(mask: pa.Array) -> int:
     return int(mask.true_count)
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from skerry.errors import Refusal, did_you_mean
-from skerry.sources.readers.cells import fold, from_values
+from skerry.sources.readers.cells import from_values
 from skerry.sources.readers.contract import MAX_COLUMNS, ReadOptions
 from skerry.sources.readers.durations import from_intervals
 from skerry.sources.readers.numbers import ANY_NUMBER
-from skerry.storage.schema import Mark
+from skerry.storage.schema import Mark, fold
 
 HEAD_ROWS = 200
 Reject = tuple[int, str | None, str | None, str]

@@ -17,13 +17,13 @@ import pyarrow.compute as pc
 from skerry.arrays import Ints
 from skerry.errors import Refusal, did_you_mean
 from skerry.sources.readers import numbers, percentages, times
-from skerry.sources.readers.cells import as_typed, count, first_rounded, fold, is_stray
+from skerry.sources.readers.cells import as_typed, count, first_rounded, is_stray
 from skerry.sources.readers.contract import Chunk, ReadOptions
 from skerry.sources.readers.convert import CLOCK, FAULTS, convert, filled, guess, is_dated, sources, spelled_numbers
 from skerry.sources.readers.formats import check_broken, data_blocks, open_grid, second_table
 from skerry.sources.readers.grid import HEAD_ROWS, Block, hits, is_number
 from skerry.sources.readers.zones import check_zones, zones
-from skerry.storage.schema import Column, Mark
+from skerry.storage.schema import Column, Mark, fold
 from skerry.storage.tables import REJECTS
 
 CHUNK_ROWS, CHUNK_CELLS, CHUNK_BYTES = 250_000, 3_000_000, 64_000_000
