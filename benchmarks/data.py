@@ -33,11 +33,11 @@ def load(data: Path, name: str) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 def split(data: Path, name: str, seed: int) -> Split:
-    """The paper's 81/9/10 for one target, and the slides' 70/20/10 for several."""
+    """The paper's 81/9/10 for its own tables, and the slides' 70/20/10 for the others."""
     X, labels = load(data, name)
     y = labels.to_numpy(float)
     order = np.random.default_rng(seed).permutation(len(y))
-    cuts = [round(share * len(y)) for share in (0.81 if y.shape[1] == 1 else 0.7, 0.9)]
+    cuts = [round(share * len(y)) for share in (0.81 if name.startswith("uci/") else 0.7, 0.9)]
     train, cal, test = (Part(X.iloc[rows], y[rows]) for rows in np.split(order, cuts))
     return Split(train, cal, test, y.std(0), seed)
 

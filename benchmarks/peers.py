@@ -31,19 +31,27 @@ def mapie_lightgbm(train: Rows, cal: Rows, level: float, seed: int) -> Intervals
     return lambda X: model.predict_interval(X, symmetric_correction=True)[1][:, :, 0]
 
 
-def crepes(learner: object, train: Rows, cal: Rows, level: float, neighbours: bool = True) -> Intervals:
-    """No one difficulty estimator suits every table, so it gets whichever is narrowest on the calibration rows."""
+def difficulties(X: Floats, y: Floats, residuals: Floats) -> list[DifficultyEstimator | None]:
+    """None, and crepes' three by nearest neighbours."""
+    return [None, *(DifficultyEstimator().fit(X, **by, scaler=True) for by in ({}, {"y": y}, {"residuals": residuals}))]
+
+
+def wrapped(learner: object, train: Rows, neighbours: bool) -> tuple[WrapRegressor, list[DifficultyEstimator | None]]:
+    """The fitted model, and the difficulty estimators that suit it."""
     model, (X, y) = WrapRegressor(learner), train
     model.fit(X, y)
-    estimators = [None]
-    if neighbours:
-        kinds = ({}, {"y": y}, {"residuals": y - model.predict(X)})
-        estimators += [DifficultyEstimator().fit(X, **by, scaler=True) for by in kinds]
+    estimators = difficulties(X, y, y - model.predict(X)) if neighbours else [None]
     if trees := getattr(learner, "estimators_", None):
         disagreement = DifficultyEstimator().fit(
             f=lambda X: np.std([tree.predict(X) for tree in trees], axis=0), beta=0.01 * y.std()
         )
         estimators.append(disagreement)
+    return model, estimators
+
+
+def crepes(learner: object, train: Rows, cal: Rows, level: float, neighbours: bool = True) -> Intervals:
+    """No one difficulty estimator suits every table, so it gets whichever is narrowest on the calibration rows."""
+    model, estimators = wrapped(learner, train, neighbours)
 
     def width(estimator: DifficultyEstimator | None) -> float:
         model.calibrate(*cal, de=estimator)

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from itertools import product
 from pathlib import Path
 
 import duckdb
@@ -17,7 +18,7 @@ import pyarrow.parquet as pq
 
 import skerry.flows  # noqa: F401 (switches Prefect's telemetry off for the processes started here)
 from benchmarks.speed import timed
-from skerry import DisjointRegressor
+from skerry import DisjointRegressor, settings
 from skerry.storage import tables
 
 MILLION = 1_000_000
@@ -92,15 +93,30 @@ def compare(name: str, ours: float, other: str, theirs: float) -> None:
     print(f"| {name} | {ours:.2f} s | {other} | {theirs:.2f} s | {ours / theirs:.1f} |", flush=True)
 
 
+def questions(folder: Path) -> None:
+    """What quantiles and a chance add to `skerry score`, and `explain` beside plain scoring."""
+    seconds = {}
+    for count, asked in product((MILLION, 5 * MILLION), ({}, {"quantile": [0.1, 0.5, 0.9], "above": {"y": 1}})):
+        workspace = shutil.copytree(trained(folder), folder / "copy")
+        (workspace / "skerry.toml").write_text(settings.edited((workspace / "skerry.toml").read_text(), asked))
+        file = write(folder / "new.parquet", MILLION, count)
+        seconds[bool(asked)] = measure(*SKERRY, "score", file, "--workspace", workspace)[0]
+        shutil.rmtree(workspace)
+        if asked:
+            compare(f"Three quantiles and a chance, {count:,} rows", seconds[True], "sets alone", seconds[False])
+    X = np.random.default_rng(0).normal(size=(200_000, 80))
+    model = DisjointRegressor().fit(X[:2000], X[:2000, :5].sum(1) + X[-2000:, 0])
+    explained, scored = timed(lambda: model.explain(X[:1000]), 3)[0], timed(lambda: model.predict_sets(X), 3)[0]
+    compare("`explain`, 1,000 rows of 80 columns", explained, "scoring 200,000", scored)
+
+
 def start(folder: Path) -> None:
     bare = measure(sys.executable, "-c", "import typer", repeats=10)[0]
     compare("`skerry --help`", measure(*SKERRY, "--help", repeats=10)[0], "importing typer", bare)
     secret = dict.fromkeys(("PREFECT_API_AUTH_STRING", "PREFECT_SERVER_API_AUTH_STRING"), f"x:{os.urandom(9).hex()}")
-    settings = {"PREFECT_HOME": str(folder / "prefect"), "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180"}
+    own = {"PREFECT_HOME": str(folder / "prefect"), "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "180"}
     for when in ("first", "second"):
-        empty = measure(
-            sys.executable, "-c", "import prefect; prefect.flow(lambda: 0, name='x')()", **settings, **secret
-        )
+        empty = measure(sys.executable, "-c", "import prefect; prefect.flow(lambda: 0, name='x')()", **own, **secret)
         demo = measure(*SKERRY, "demo", "--workspace", folder / "demo")
         compare(f"`skerry demo`, {when} time", demo[0], f"an empty flow, {when} time", empty[0])
 
@@ -128,7 +144,7 @@ def lookup(folder: Path) -> None:
     compare("One record of 100M interval rows", ours[0], "plain DuckDB", plain[0])
 
 
-PARTS = {"score": score, "train": train, "start": start, "lookup": lookup}
+PARTS = {"score": score, "questions": questions, "train": train, "start": start, "lookup": lookup}
 
 
 def main() -> None:
