@@ -131,10 +131,8 @@ def template() -> str:
     for name, field in Settings.model_fields.items():
         assert field.description and field.examples
         value = field.examples[0] if field.default is None else field.default
-        if isinstance(value, dict):
-            (value := tomlkit.inline_table()).update(field.examples[0])
         lines += [f"# {line}" for line in textwrap.wrap(field.description, 100)]
-        lines.append(("# " if field.default is None else "") + tomlkit.dumps({name: value}))
+        lines.append(("# " if field.default is None else "") + tomlkit.dumps({name: _on_one_line(value)}))
     return "\n".join(lines)
 
 
@@ -143,5 +141,14 @@ def edited(text: str, changes: Mapping[str, object]) -> str:
     for name in changes.keys() - tomllib.loads(text).keys():
         text = text.replace(f"\n# {name} = ", f"\n{name} = ", 1)
     document = tomlkit.parse(text)
-    document.update(changes)
+    document.update({name: _on_one_line(value) for name, value in changes.items()})
     return tomlkit.dumps(document)
+
+
+def _on_one_line(value: object) -> object:
+    """A table with a heading of its own would swallow every setting that is added below it."""
+    if not isinstance(value, dict):
+        return value
+    table = tomlkit.inline_table()
+    table.update(value)
+    return table

@@ -119,6 +119,7 @@ def test_new_questions_need_no_training_and_renew_a_file_that_is_scored_again(qu
     change(quick, shape="lower", quantile=[0.5])
     assert quick.score(new).scored.records == 30 and len(quick.sql("FROM quantiles")) == 30
     assert (quick.sql("FROM intervals")["upper"] == np.inf).all() and quick.score(new).scored.records == 0
+    assert "pictures are of disjoint pieces" in quick.report(rebuild=True).read_text()
     change(quick, shape="pieces", quantile=[])
     assert quick.score(new).scored.records == 30 and quick.sql("FROM quantiles").empty
 
@@ -166,6 +167,44 @@ def test_with_weights_the_level_is_a_share_of_the_weight_on_test_rows_and_live(q
     assert quick.score(trips(90_000, 5).drop(columns="delay")).scored.records == 5
     with pytest.raises(Refusal, match="weight"):
         quick.ingest(history, weight="km")
+
+
+def test_no_weight_steers_the_nights_alone_and_weights_can_be_corrected(quick):
+    def rows_of(day):
+        rows = trips(10_000 * day, 400).assign(value=1.0)
+        if day == 1:
+            rows.loc[[0, 1], "value"] = 1e5, 1e200
+            rows.loc[0, "delay"] = 2 * rows.loc[0, "km"] - 6  # as low as one can be
+        return rows.assign(value=0) if day == 4 else rows
+
+    asked = {"shape": "upper", "quantile": 0.5, "weight": "value", "cooldown_days": 99}
+    quick.run(trips(0, 3000).assign(value=1), target="delay", id="trip", preset="fast", **asked)
+    nights(quick, range(1, 6), rows_of)
+    assert len(quick.sql("FROM quarantine")) == 1 and covered(quick, 20_000) == pytest.approx(0.9, abs=0.04)
+    held = "SELECT avg((actual <= value)::INT) FROM quantiles JOIN outcomes USING (record_id) WHERE record_id > '2'"
+    assert quick.sql(held).iloc[0, 0] == pytest.approx(0.5, abs=0.07)
+    assert quick.sql("FROM outcomes WHERE record_id > '4'").empty
+
+    def live_after(rows, day):
+        quick.ingest(rows)
+        quick.nightly(TODAY + timedelta(days=day))
+        return quick.sql("FROM coverage WHERE scope = 'joint' ORDER BY seq DESC")["picp"][0]
+
+    first = rows_of(1)[:1]
+    assert live_after(first.drop(columns="value"), 6) > 0.99
+    assert live_after(first.assign(value=1), 7) == pytest.approx(covered(quick, 0))
+
+
+def test_labels_below_an_inferred_floor_do_not_spoil_the_quantiles_above_it(quick):
+    quick.run(trips(0, 3000, 5), target="delay", id="trip", preset="fast", quantile=0.9, cooldown_days=99)
+    nights(quick, range(1, 6), lambda day: trips(10_000 * day, 500, -4))
+    held = "SELECT avg((actual <= value)::INT) FROM quantiles JOIN outcomes USING (record_id) WHERE record_id > '3'"
+    assert quick.sql(held).iloc[0, 0] == pytest.approx(0.9, abs=0.04)
+
+
+def test_a_setting_can_be_added_below_the_questions():
+    text = settings.edited(settings.template(), {"above": {"delay": [15]}}) + "threads = 1"
+    assert settings.parse(text, "").threads == 1
 
 
 def test_a_backtest_replays_bounds_and_quantiles_with_weights(quick):

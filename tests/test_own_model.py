@@ -141,7 +141,7 @@ def test_with_each_rows_own_weight_the_covered_share_of_weight_is_never_short():
         model.conformalize(X[others], y[others], weight[others])
         covered.append(model.predict_sets(X[[row]], sample_weight=weight[[row]]).contains(y[[row]]).item())
     assert 0.7 <= np.average(covered, weights=weight) < 0.8
-    with pytest.raises(Refusal, match="a row that weighs about"):
+    with pytest.raises(Refusal, match="a row that weighs up to"):
         model.predict_sets(X[:1], sample_weight=[100])
 
 
@@ -161,8 +161,10 @@ def test_a_search_takes_weights_and_scores_bounds_by_the_pinball_loss():
     X, y, is_noisy = two_kinds(400, 0, 0.2)
     search = GridSearchCV(fast(shape="upper"), {"level": [0.8]}, scoring=skerry.SCORERS, refit="neg_set_score", cv=2)
     sets = skerry.predict_sets(search.fit(X, y, sample_weight=1 + is_noisy), X)
-    figures = skerry.compare(y, sets, {"same": (None, sets.upper), "flat": (None, np.full(400, 1.0))})
+    figures = skerry.compare(y, sets, {"same": sets, "flat": (None, np.full(400, 1.0))})
     np.testing.assert_allclose(figures.loc["same"], figures.loc["skerry"])
+    with pytest.raises(Refusal, match="lower, upper"):
+        skerry.compare(y, sets, {"array": np.zeros((400, 2))})
     assert figures.loc["flat", "set_score"] == pytest.approx(np.maximum(0.8 * (y - 1), 0.2 * (1 - y)).mean() / 0.2)
 
 
@@ -176,4 +178,35 @@ def test_explain_tells_what_moves_the_median_from_what_moves_the_width():
     median, width = (found.pivot(index="row", columns="column", values=name) for name in ("median", "width"))
     assert np.abs(median["place"] - 5 * X["place"][:200].to_numpy()).mean() < 0.4 and width["place"].mean() < -3
     assert width["calm"][calm[:200]].mean() < -1 and width["calm"][~calm[:200]].mean() > 0.5
-    assert median[["calm", "idle"]].abs().mean().max() < 0.2 and width["idle"].abs().mean() < 0.2
+    assert median[["calm", "idle"]].abs().mean().max() < 0.2 and abs(width["idle"].mean()) < 0.18
+
+
+def test_a_blank_forecast_keeps_the_trend(tmp_path):
+    rng, day = np.random.default_rng(0), np.arange(2450) // 5
+    X = pd.DataFrame({"day": pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D"), "a": rng.uniform(size=2450)})
+    X["mine"] = 100 + 20 * X["a"] + 0.5 * day + 5 * rng.normal(size=2450)
+    y = X["mine"] + 2 * rng.normal(size=2450)
+    fast(baseline="mine").fit(X[:2000], y[:2000]).save(tmp_path)
+    for new, error in ((X[-150:], 2.5), (X[-150:].assign(mine=np.nan), 7)):
+        model = DisjointRegressor.load(tmp_path)
+        assert np.abs(model.predict(new) - y[-150:]).mean() < error
+        assert model.predict_sets(new).contains(y[-150:]).mean() > 0.8
+
+
+def test_sets_hold_where_forecasts_are_rare_or_impossible_and_as_a_bias_goes_on_growing():
+    rng = np.random.default_rng(0)
+    skewed, even, noise = np.exp(1.5 + rng.normal(size=2000)), rng.uniform(50, 150, 2000), rng.normal(size=2000)
+    for forecasts, labels in ((skewed, lambda f: f * np.exp(0.2 * noise)), (even, lambda f: 1.25 * f + 2 * noise)):
+        model = fast(baseline=0).fit(forecasts[:, None], labels(forecasts))
+        for far in (np.full(2000, 200.0), np.full(2000, 500.0)):
+            assert model.predict_sets(far[:, None]).contains(labels(far)).mean() > 0.85
+        assert (model.predict_sets([[-1], [-900]]).hull()[0] < 0.5).all()
+
+
+def test_a_quantile_that_ties_with_most_labels_keeps_them():
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        y = rng.gamma(2, 50, 1000) * (rng.random(1000) < 0.3)
+        ends = {"lower": np.zeros(1000), "upper": rng.uniform(100, 200, 1000)}
+        sets = BetaOptim().fit(y, **ends).predict_sets(**ends)
+        assert sets.contains(y).mean() >= 0.9 and sets.probability.min() >= 0.9

@@ -173,6 +173,14 @@ def test_quantiles_hold_in_each_segment_and_when_a_column_is_blank():
             assert_come_true(quantiles[own], y[7000:][own])
 
 
+def test_samples_stay_on_a_scale_of_grades():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1500, 2))
+    stars = np.digitize(X[:, 0] + rng.normal(size=1500), [-2, -0.7, 0.7, 2]) + 1
+    samples = DisjointRegressor(preset="fast").fit(X, stars).predict_distribution(X).sample(100)
+    assert np.unique(samples).tolist() == [1, 2, 3, 4, 5]
+
+
 def test_a_saved_model_gives_the_same_answers(model, new, tmp_path):
     pickle.loads(pickle.dumps(model)).set_params(shape="upper").save(tmp_path)
     loaded, X = DisjointRegressor.load(tmp_path), new[0][:100]

@@ -152,7 +152,7 @@ class Calibration:
         fewest = needed_for(level, self.method, self.depths.shape[1], self.sides)
         if self.new_weight is not None:
             return (
-                f"Level {level} cannot be met for a row that weighs about {self.new_weight:.3g}, as all calibration "
+                f"Level {level} cannot be met for a row that weighs up to {self.new_weight:.3g}, as all calibration "
                 f"rows together weigh {self.weights.sum():.3g}. Give weights on the scale of those, or add such rows."
             )
         if self.weight is not None and have >= fewest:

@@ -46,7 +46,9 @@ class Pass:
 
     def ranks(self, y: Floats) -> Floats:
         """(n, T): each label's normal score in its density, or NaN. A tie takes a random place in its probability."""
-        u, draws = self.tensor(self.density.targets.count(y).T), self.draws(y)
+        targets, draws = self.density.targets, self.draws(y)
+        # The mass beyond a bound lies at it, and so does a label beyond it.
+        u = self.tensor(targets.count(y).clip(targets.array("lower"), targets.array("upper")).T)
         (scores,) = self.map(lambda law, rows: [law.normal_scores(u[:, rows], draws[:, rows]).T])
         return np.where(np.isnan(y), np.nan, scores)
 

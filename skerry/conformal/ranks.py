@@ -35,7 +35,7 @@ def needed_for(level: float, method: Method, targets: int, sides: int = 1) -> in
 
 def typical(weights: Floats | Ints) -> float:
     """The weight to expect of a new row, among rows that count by these weights."""
-    return float(weights @ weights / weights.sum())
+    return float(weights @ (weights / weights.sum()))
 
 
 def conformal_quantile(

@@ -16,7 +16,8 @@ from skerry.conformal.predictor import in_values
 from skerry.conformal.sets import Sets
 from skerry.density.targets import Targets
 
-SLACK = 1e-9  # keeps a label that ties with the threshold, whose score has been to a depth and back
+SLACK = 1e-13
+"""Of the largest score. It keeps a label that ties with the threshold, whose score has been to a depth and back."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,8 @@ class Residuals:
         return [self._at(cut) for cut in cuts]
 
     def _at(self, cut: Cut) -> Sets:
-        scores = cut.scores + SLACK * np.abs(cut.scores)
+        assert self.seen is not None
+        scores = cut.scores + SLACK * np.nanmax(np.abs(self.seen), axis=0)
         margins = np.split(scores[cut.segment], len(self.ends), axis=1)
         lower, upper = self.ends[0] - margins[0] * self.scale, self.ends[-1] + margins[-1] * self.scale
         middle = (lower + upper) / 2  # where quantiles that were too far apart have been drawn past each other

@@ -55,7 +55,7 @@ class Novelty:
 
     overall: Floats
     cause: Any  # the feature that a row is furthest out in
-    in_numbers: Floats  # leaving out times and lost cells, which widen sets in ways of their own
+    in_numbers: Floats  # leaving out times, forecasts and lost cells, which widen sets in ways of their own
 
     def mark(self, rows: Bools, feature: int) -> None:
         """Make these rows unusual on a feature's account, if they are not already."""
@@ -148,14 +148,14 @@ class Encoder:
             lean=standard[:0],
         )
 
-    def novelty(self, reading: Reading) -> Novelty:
+    def novelty(self, reading: Reading, forecasts: Container[int | None] = ()) -> Novelty:
         overall, in_numbers = np.zeros((2, len(reading)))
         cause = np.zeros(len(reading), np.int32)
         for j, (feature, values) in enumerate(zip(self.features, reading.values, strict=True)):
             own = _beyond(values, feature)
             if own is not None and j in reading.lost:
                 own = np.where(reading.lost[j], 0, own)
-            if own is not None and feature.kind == "number":
+            if own is not None and feature.kind == "number" and j not in forecasts:
                 np.maximum(in_numbers, own, out=in_numbers)
             if j in reading.lost:
                 own = np.maximum(LOST_NOVELTY * reading.lost[j], 0 if own is None else own)

@@ -9,9 +9,9 @@ import torch
 from scipy.special import stdtrit
 
 from skerry.arrays import Bools, Floats
-from skerry.density.baseline import Baseline, located
+from skerry.density.baseline import Baseline, Forecasts, located
 from skerry.density.compute import CPU
-from skerry.density.encoding import LOST_NOVELTY, Encoder, Inputs
+from skerry.density.encoding import FURTHEST, LOST_NOVELTY, Encoder, Inputs
 from skerry.density.interface import Prediction
 from skerry.density.network import Members, Output
 from skerry.density.reading import Reading
@@ -53,24 +53,25 @@ class Ensemble:
         members = self.members.to(device)
         twins = self.twins.to(device) if self.twins else None
         units = Units.of(self.targets, device)
+        forecasts = self.baseline.of(reading, self.targets) if self.baseline else None
         inputs = self.encoder(reading)
-        if self.baseline:
-            inputs = self.baseline.leaning(inputs, reading, self.targets, self.encoder.features)
-        inputs = inputs.to(device)
-        novelty = self.encoder.novelty(reading)
-        centres = located(reading, self.targets, self.encoder.features, self.trend, self.baseline)
+        inputs = (forecasts.leaning(inputs, self.targets) if forecasts else inputs).to(device)
+        novelty = self.encoder.novelty(reading, self.baseline.features if self.baseline else ())
+        centres = located(reading, self.trend, forecasts)
         location = None if centres is None else tensor(centres, torch.float64)
         if self.trend and location is not None:
             stranded = _past_a_bound(units.shifted(location)) & (reading.values[self.trend.time] > self.trend.high)
             novelty.mark(stranded, self.trend.time)
         overall, cause = tensor(novelty.overall), tensor(novelty.cause, torch.int32)
         # Members can agree outside the training range by accident, so Gaussians widen there.
-        beyond = novelty.in_numbers
+        beyond, trusts = novelty.in_numbers, inputs.lean
+        if self.baseline and forecasts:
+            beyond = np.maximum(beyond, forecasts.novelty.max(0))
+            trusts = tensor(self.baseline.trusts(forecasts, beyond))
         if twins is None:  # networks that have never seen a lost cell can do no better
             beyond = np.maximum(beyond, LOST_NOVELTY * _any_lost(reading))
         widening = tensor(1 + 2 * beyond.clip(max=MOST_NOVELTY))
-        trusts = self.baseline.trusts(inputs, tensor(novelty.in_numbers)) if self.baseline else inputs.lean
-        added = self._added_variance(reading)
+        added = self._added_variance(reading, forecasts)
 
         for start in range(0, max(len(inputs), 1), chunk):
             rows = slice(start, start + chunk)
@@ -100,11 +101,12 @@ class Ensemble:
         shares = torch.ones_like(means) if prediction.piles is None else prediction.piles[-1]
         return means.view(prediction.grid).double().numpy(), shares.view(prediction.grid).double().numpy()
 
-    def _added_variance(self, reading: Reading) -> Floats | None:
-        """(T, n), standardised, for times beyond the history and for new categories. None if there is none."""
-        parts = []
+    def _added_variance(self, reading: Reading, forecasts: Forecasts | None) -> Floats | None:
+        """(T, n), standardised, for times and forecasts beyond the history, and new categories. None for none."""
+        scale = self.targets.array("scale")[:, None]
+        parts = [(forecasts.variance / scale**2).clip(max=FURTHEST**2)] if forecasts else []
         if self.trend:
-            parts.append(self.trend.variance(reading) / self.targets.array("scale")[:, None] ** 2)
+            parts.append(self.trend.variance(reading) / scale**2)
         if self.strangeness is not None:
             parts += [np.outer(self.strangeness[j], cells) for j, cells in reading.unseen.items()]
         return np.sum(parts, axis=0) if any(part.any() for part in parts) else None

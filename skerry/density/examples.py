@@ -84,13 +84,13 @@ class Lessons:
 def blanked_copies(reading: Reading, targets: int, rng: np.random.Generator) -> tuple[Reading, Ints]:
     """Copies of random rows that have lost cells, and each one's origin.
 
-    Each copy loses one cell. Half of them lose more, at a rate of their own, as when a whole source is down.
+    Each copy loses one cell or none, all alike, so that one cell's being there says little of the others.
+    Half of them lose more, at a rate of their own, as when a whole source is down.
     """
     n, features = len(reading), len(reading.values)
     count = max(1, min(COPIES_A_ROW * n, BLANKED_CELLS // (features + CELLS_A_LABEL * targets)))
     rate = rng.random(count) ** 2 * (rng.random(count) < 0.5)
     lost = rng.random((features, count)) < rate
-    if features:
-        lost[rng.integers(features, size=count), np.arange(count)] = True
+    lost |= np.arange(features)[:, None] == rng.integers(features + 1, size=count)
     origin = rng.integers(n, size=count)
     return reading[origin].losing(dict(enumerate(lost))), origin

@@ -58,9 +58,9 @@ class Law:
         if (is_far := scores.abs() >= LIMIT).any():
             z = torch.where(is_far, self._reach(scores.clamp(-FURTHEST, FURTHEST)), z)
         u = units.nearest(z.double() + outwards * ROUNDING * (1 + z.abs()))
+        u = torch.where(is_far, u, u.clamp(*self._ends))
         if self.shares is None:
             return u
-        u = u.clamp_(*self._ends)
         for pile, start, end in zip(units.piles, before, through, strict=True):  # NaN leaves all as it is
             u = torch.where((u < pile) & (scores > -LIMIT) & ((start < wanted) | (scores >= LIMIT)), pile, u)
             u = torch.where((u > pile) & (scores < LIMIT) & ((wanted <= end) | (scores <= -LIMIT)), pile, u)
@@ -102,8 +102,10 @@ class Law:
 
     @cached_property
     def _ends(self) -> tuple[Tensor, Tensor]:
-        """Where the Gaussians' mass beyond each bound lies: at it or, if a pile of measurements does, a hair inside."""
-        lower, upper, is_measured = self.units.lower, self.units.upper, ~self.units.whole
+        """Where the Gaussians' mass beyond a bound or the last grade lies: there, or a hair inside a measured pile."""
+        units, is_measured = self.units, ~self.units.whole
+        lower = torch.where(units.graded, units.grades[0], units.lower)
+        upper = torch.where(units.graded, units.grades[-1], units.upper)
         return (
             torch.where(self.is_at_pile(lower) & is_measured, lower + hair(lower), lower),
             torch.where(self.is_at_pile(upper) & is_measured, upper - hair(upper), upper),
@@ -116,7 +118,7 @@ class Law:
             edge = torch.where(units.whole, u.floor() + 0.5 if closed else u.ceil() - 0.5, u)
         z = units.standard(edge).clamp(-FURTHEST, FURTHEST).float()
         share = self.prediction.mixture.exact_cdf(z.flatten(-2)).view(z.shape)
-        if "bounded" in units.kinds:
+        if units.kinds & {"bounded", "graded"}:
             low, high = self._ends
             share = share.masked_fill(u < low if closed else u <= low, 0)
             share = share.masked_fill(u >= high if closed else u > high, 1)

@@ -161,8 +161,8 @@ def prepare(
         torch.from_numpy(fold[origin]),
         weights[origin],
     )
-    architecture = replace(architecture, free_scales=scaling.free_scales(u))
-    plan = Plan(encoder, scaling.targets, scaling.trend, followed, architecture, schedule, preset)
+    architecture = replace(architecture, free_scales=scaling.free_scales(real, u))
+    plan = Plan(encoder, scaling.targets, scaling.trend, scaling.baseline, architecture, schedule, preset)
     return plan, Lessons(examples, blanked)
 
 

@@ -34,7 +34,6 @@ class Scaling:
     targets: Targets
     trend: Trend | None
     baseline: Baseline | None
-    features: tuple[Feature, ...]
 
     @classmethod
     def fit(
@@ -50,20 +49,26 @@ class Scaling:
         each = [replace(target, bend=float(bend)) for target, bend in zip(targets.each, bends, strict=True)]
         bent = np.column_stack([_bent(target, u[:, j]) for j, target in enumerate(each)])
         graded = np.array([bool(target.grades) for target in each])  # these have shown no trend
-        location = baseline.location(reading, Targets(tuple(each)), features) if baseline else np.zeros((len(each), 1))
-        trend = Trend.fit(features, reading, np.where(graded, np.nan, bent - location.T))
-        location = location + (trend.location(reading) if trend else 0)
+        forecasts, rest = None, bent
+        if baseline:
+            baseline = baseline.fitted(reading, Targets(tuple(each)), features, bent)
+            forecasts = baseline.of(reading, Targets(tuple(each)))
+            rest = bent - forecasts.location.T
+        trend = Trend.fit(features, baseline.hidden(reading) if baseline else reading, np.where(graded, np.nan, rest))
+        location = located(reading, trend, forecasts)
+        location = np.zeros((len(each), 1)) if location is None else location
         standardised = Targets(tuple(one.standardised(bent[:, j], location[j]) for j, one in enumerate(each)))
-        return cls(standardised, trend, baseline, tuple(features))
+        return cls(standardised, trend, baseline)
 
     def inputs(self, x: Inputs, reading: Reading) -> Inputs:
-        return self.baseline.leaning(x, reading, self.targets, self.features) if self.baseline else x
+        return self.baseline.of(reading, self.targets).leaning(x, self.targets) if self.baseline else x
 
-    def free_scales(self, u: Floats) -> tuple[float, ...]:
+    def free_scales(self, reading: Reading, u: Floats) -> tuple[float, ...]:
         """With a baseline: how many times each target's labels spread further than their errors."""
         if self.baseline is None:
             return ()
-        alone = (one.standardised(_bent(one, u[:, j]), np.zeros(1)) for j, one in enumerate(self.targets.each))
+        usual = self.baseline.trend.location(reading) if self.baseline.trend else np.zeros((len(self.targets), 1))
+        alone = (one.standardised(_bent(one, u[:, j]), usual[j]) for j, one in enumerate(self.targets.each))
         ratios = np.array([one.scale for one in alone]) / self.targets.array("scale")
         return tuple(np.where([j is None for j in self.baseline.features], 1.0, ratios).tolist())
 
@@ -87,7 +92,7 @@ class Scaling:
 
     def _units(self, reading: Reading) -> Units:
         units = Units.of(self.targets, CPU)
-        location = located(reading, self.targets, self.features, self.trend, self.baseline)
+        location = located(reading, self.trend, self.baseline.of(reading, self.targets) if self.baseline else None)
         return units if location is None else units.shifted(torch.from_numpy(location))
 
 

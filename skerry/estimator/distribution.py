@@ -55,7 +55,7 @@ class PredictionDistribution:
         self._check_size(n)
         if not isinstance(random_state, np.random.Generator):
             random_state = np.random.default_rng(check_random_state(random_state).randint(2**31))
-        shares = dependent_shares(self._ranks, self._weights, (len(self), n), random_state)
+        shares = dependent_shares(self._ranks, self._weights, (len(self), int(n)), random_state)
         return self._distribution.quantiles(shares)
 
     def _values(self, value: Any) -> Floats:

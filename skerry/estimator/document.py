@@ -16,7 +16,7 @@ from skerry.conformal.calibration import Calibration
 from skerry.conformal.predictor import Predictor
 from skerry.conformal.residuals import Calibrated
 from skerry.conformal.tails import Tails
-from skerry.density.baseline import Baseline
+from skerry.density.baseline import Baseline, Habits
 from skerry.density.course import Course
 from skerry.density.encoding import Encoder
 from skerry.density.ensemble import Ensemble
@@ -89,6 +89,7 @@ COURSE = {
 }
 NETWORK_TENSORS = {"weights": "weights", "gains": "gains", "temperature": "temperature"}
 BASELINE = {"features": "features", "trust": "trust"}
+HABITS = {"usual": "usual", "low": "low", "high": "high", "slope": "slope"}
 CALIBRATION_TENSORS = {"depths": "depths", "entities": "entities", "segments": "segments", "weights": "weight"}
 OTHER_SHAPES: tuple[SetShape, ...] = ("interval", "upper", "lower")
 HEAD = {"adaptivity": "adaptivity", "drops_slivers": "drops_slivers"}
@@ -123,7 +124,7 @@ def write(model: Model) -> tuple[Json, Tensors]:
         "trend": ensemble.trend and _trend_written(ensemble.trend),
         "network": _written(ensemble.members.architecture, NETWORK),
         "head": _written(model.predictor.head, HEAD),
-        "baseline": ensemble.baseline and _written(ensemble.baseline, BASELINE),
+        "baseline": ensemble.baseline and _baseline_written(ensemble.baseline),
         "calibration": _calibration_written(calibration),
     }
     arrays = {
@@ -139,8 +140,12 @@ def write(model: Model) -> tuple[Json, Tensors]:
     for name, networks in {"network": ensemble.members, "twins": ensemble.twins}.items():
         if networks:
             arrays |= {f"{name}.{key}": getattr(networks, attribute) for key, attribute in NETWORK_TENSORS.items()}
-    if ensemble.trend:
-        arrays |= {f"trend.{key}": getattr(ensemble.trend, attribute) for key, attribute in TREND_TENSORS.items()}
+    for name, trend in {
+        "trend": ensemble.trend,
+        "baseline": ensemble.baseline.trend if ensemble.baseline else None,
+    }.items():
+        if trend:
+            arrays |= {f"{name}.{key}": getattr(trend, attribute) for key, attribute in TREND_TENSORS.items()}
     if model.kept:
         arrays |= _kept_written(model.kept)
     return content, _own_tensors(arrays)
@@ -154,9 +159,9 @@ def read(content: Json, tensors: Tensors) -> Model:
         Targets(tuple(map(_target_read, content["targets"]))),
         _networks_read(architecture, "network", tensors),
         _networks_read(architecture, "twins", tensors) if "twins.weights" in tensors else None,
-        content["trend"] and _trend_read(content["trend"], tensors),
+        content["trend"] and _trend_read(content["trend"], "trend", tensors),
         _optional(tensors, "features.strangeness"),
-        content["baseline"] and Baseline(**_read(content["baseline"], BASELINE)),
+        content["baseline"] and _baseline_read(content["baseline"], tensors),
     )
     head = Head(tensors["head.weights"], **_read(content["head"], HEAD))
     tails = Tails(tensors["head.tails"].numpy())
@@ -221,10 +226,21 @@ def _trend_written(trend: Trend) -> Json:
     return _written(trend, TREND) | {"courses": [_written(course, COURSE) for course in trend.courses]}
 
 
-def _trend_read(saved: Json, tensors: Tensors) -> Trend:
-    arrays = {attribute: _optional(tensors, f"trend.{key}") for key, attribute in TREND_TENSORS.items()}
+def _trend_read(saved: Json, name: str, tensors: Tensors) -> Trend:
+    arrays = {attribute: _optional(tensors, f"{name}.{key}") for key, attribute in TREND_TENSORS.items()}
     courses = tuple(Course(**_read(course, COURSE)) for course in saved["courses"])
     return Trend(**_read(saved, TREND), courses=courses, **arrays)
+
+
+def _baseline_written(baseline: Baseline) -> Json:
+    habits = [_written(one, HABITS) for one in baseline.habits]
+    return _written(baseline, BASELINE) | {"habits": habits, "trend": baseline.trend and _trend_written(baseline.trend)}
+
+
+def _baseline_read(saved: Json, tensors: Tensors) -> Baseline:
+    habits = tuple(Habits(**_read(one, HABITS)) for one in saved["habits"])
+    trend = saved["trend"] and _trend_read(saved["trend"], "baseline", tensors)
+    return Baseline(**_read(saved, BASELINE), habits=habits, trend=trend)
 
 
 def _kept_written(kept: Kept) -> dict[str, Any]:

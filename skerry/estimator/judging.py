@@ -57,18 +57,31 @@ SCORERS = {
 }
 
 
-def compare(y: Any, sets: Sets, others: Mapping[str, tuple[Any, Any]], sample_weight: Any = None) -> pd.DataFrame:
-    """A row for Skerry's sets, and one for each pair of lower and upper bounds, on the same labels and level.
+def compare(y: Any, sets: Sets, others: Mapping[str, Any], sample_weight: Any = None) -> pd.DataFrame:
+    """A row for Skerry's sets, and one for each of the other sets or pairs of bounds, on the same labels and level.
 
     Beside upper or lower bounds, only that end of each pair counts, and the other may be None.
     """
+    if not isinstance(sets, Sets) or not isinstance(others, Mapping):
+        raise Refusal("compare takes the labels, the sets, and then others by name, as in {'mine': (lower, upper)}.")
     labels, weight = sets.labels(y), as_weights(sample_weight, len(sets))
     if "skerry" in others:
         raise Refusal("The name 'skerry' is that of the sets' own row. Give those bounds another.")
     found = {"skerry": _outcomes(sets, labels)}
-    for name, (lower, upper) in others.items():
-        check_order(y=y, lower=lower, upper=upper)
-        found[name] = _of_bounds(name, sets, labels, lower, upper)
+    for name, other in others.items():
+        if isinstance(other, Sets) and (other.side, other.targets, other.level) == (
+            sets.side,
+            sets.targets,
+            sets.level,
+        ):
+            found[name] = (
+                _of_bounds(name, sets, labels, *other.hull()) if sets.side else _outcomes(other, other.labels(y))
+            )
+        elif isinstance(other, tuple | list) and len(other) == 2:
+            check_order(y=y, lower=other[0], upper=other[1])
+            found[name] = _of_bounds(name, sets, labels, *other)
+        else:
+            raise Refusal(f"Give {name!r} as (lower, upper), or as sets with the same targets, level and open side.")
     found = {name: replace(own, weight=weight) for name, own in found.items()}
     # The same fifths for all, and ones that the labels have no say in.
     magnitude = sets.hull()[sets.side > 0] if sets.side else np.mean(sets.hull(), axis=0)

@@ -23,6 +23,7 @@ from skerry.monitoring.tracking import radius_of, set_radius
 from skerry.monitoring.widths import Widths
 
 BY_DESIGN = 0.8  # of the error rate: calibration rows that miss less than this do so by design, and not by rounding
+HEAVIEST = 10  # rows, which all count as the lightest of them, so that no few labels steer the corrections
 
 
 def recent_of(
@@ -47,6 +48,7 @@ def recent_of(
     codes, names = np.zeros(len(rows), np.int64), ()
     if rows.segments is not None:
         codes, names = as_codes(rows.segments, len(rows), "segments")  # type: ignore[assignment]
+    given = None if rows.weight is None else rows.weight.clip(max=np.sort(rows.weight)[-HEAVIEST:][0])
     return Recent(
         turns=turns,
         errors=errors,
@@ -54,7 +56,8 @@ def recent_of(
         limits=set_radius(limits.depths)[:, limits.which],
         radii=partial(radii, model),
         aims=[_aim(model, level) for level in levels],
-        weights=rows.weights,
+        weights=row_weights(len(rows), rows.entities, given),
+        given=given,
         segments=codes,
         segment_names=names,
         centred=partial(radii, model.shaped("pieces")) if model.predictor.shape in SIDES else None,

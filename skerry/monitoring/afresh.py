@@ -6,6 +6,7 @@ import numpy as np
 
 from skerry.arrays import Floats, Ints
 from skerry.conformal.calibration import MIN_SEGMENT
+from skerry.conformal.ranks import typical
 from skerry.conformal.warps import Warp
 from skerry.monitoring.breaks import Swings, last_break, normal_scores, past_shocks, spells
 from skerry.monitoring.centre import fit_shift, passing_shift
@@ -136,7 +137,9 @@ class _Work:
         return slice(max(0, min(by_nights, len(rows) - round(WINDOW_MISSES / miss))), None)
 
     def _effective(self, rows: Ints, *, errors: bool) -> float:
-        counts = np.bincount(numbered(self.recent.turns[rows]))
+        counts: Floats | Ints = np.bincount(numbered(self.recent.turns[rows]))
+        if (given := self.recent.given) is not None:
+            counts = counts * given[rows].mean() / typical(given[rows])
         correlation, lingering = (_half(part, errors=errors).mean() for part in vars(self.swings).values())
         rows_worth = (counts / (1 + (counts - 1) * correlation)).sum()
         return float(1 / (1 / rows_worth + lingering / spells(len(counts))))

@@ -36,6 +36,7 @@ class Recent:
     weights: Floats  # (n,)
     segments: Ints  # (n,), positions in `segment_names`
     segment_names: tuple[str, ...] = ()
+    given: Floats | None = None  # (n,), the user's part of the `weights`
     centred: Radii | None = None  # where `radii` are one-sided, two-sided ones to find the centre by
     ranks: Radii | None = None  # likewise, calibrated normal scores, where quantiles or chances are asked for
 

@@ -39,9 +39,10 @@ class Drawn:
     def of(cls, sets: Sets, y: Floats | None, row: int, target: int) -> "Drawn":
         actual = None if y is None or np.isnan(y[row, target]) else float(y[row, target])
         pieces, goes_on = sets.of(row, target), 0
-        if sets.medians is not None and not np.isfinite(pieces[0][:2]).all():
+        if not np.isfinite(pieces[0][:2]).all():
             bound, goes_on = pieces[0][sets.side > 0], -sets.side
-            room = OPEN_END * abs(bound - sets.medians[row, target]) or 1.0
+            margins = np.abs(sets.width()[:, target])
+            room = OPEN_END * (margins[row] or margins.mean() or abs(actual or 1.0))
             reach = max(room, 0 if actual is None else 1.1 * goes_on * (actual - bound))
             pieces = [(min(bound, bound + goes_on * reach), max(bound, bound + goes_on * reach), pieces[0][2])]
         return cls(sets.targets[target], pieces, bool(sets.spacing[target] == 1), actual, goes_on=goes_on)
@@ -106,12 +107,16 @@ def plot_curves(curves: Sequence[Sequence[Drawn]], titles: Sequence[str]) -> "Fi
     figure, axes = panels(titles, 2, 1.7)
     for ax, curve in zip(axes, curves, strict=True):
         at, lower, upper = np.array([(j, *piece[:2]) for j, one in enumerate(curve) for piece in one.pieces]).T
+        goes_on = np.array([one.goes_on for one in curve for _ in one.pieces])
+        lower, upper = np.where(goes_on < 0, lower.min(), lower), np.where(goes_on > 0, upper.max(), upper)
         # One path for all pieces, which a NaN breaks into a bar each.
         sides = (at[:, None] + [-0.5, 0.5, np.nan]).ravel()
         ax.fill_between(sides, lower.repeat(3), upper.repeat(3), facecolor=PALE, edgecolor=PALE, linewidth=0.6)
         actual = np.array([one.actual for one in curve], float)
         ax.plot(actual, color=INK, linewidth=1.2)
         ax.plot(np.where([one.missed for one in curve], actual, np.nan), "X", color=MISS)
+        if goes_on.any():  # an open end runs off the panel
+            ax.set_ylim(lower.min() if goes_on.min() < 0 else None, upper.max() if goes_on.max() > 0 else None)
         name_ticks(ax, [one.target for one in curve], 4)
     return legend(figure, {"the sets": (PALE, "s")} | _label_keys([one for curve in curves for one in curve], "_"))
 

@@ -25,6 +25,7 @@ class Facts:
     workspace: str  # its folder's name
     targets: tuple[str, ...]
     level: float
+    shape: str
     promised: str  # the scope that the level is about
     verdict: Verdict
     decided: str | None  # the time of the run that the verdict is from

@@ -52,6 +52,7 @@ class _Tables:
             workspace=self.layout.root.name,
             targets=self.schema.target_names,
             level=self.level,
+            shape=self.settings.shape,
             promised=self.promised,
             verdict=verdict,
             decided=decided,

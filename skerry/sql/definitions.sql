@@ -3,12 +3,14 @@
 -- name: featured
 -- Every version of every record, with its features. No other query picks the feature columns out.
 CREATE OR REPLACE VIEW featured AS
-SELECT record_id, seq, line, replaced, fingerprint, entity, segment, weight, struct_pack(*COLUMNS('^f\d+$')) AS features
+SELECT record_id, seq, line, replaced, fingerprint, entity, segment, struct_pack(*COLUMNS('^f\d+$')) AS features
 FROM records;
 
 -- name: weights
--- A weight may come only with the label, so it is that of a record's current version. Most records have none.
-CREATE OR REPLACE VIEW weights AS SELECT record_id, weight FROM records WHERE replaced IS NULL AND weight IS NOT NULL;
+-- Each record's latest: as with a label, a blank erases none. The least keeps a weight's square above 0.
+CREATE OR REPLACE VIEW weights AS
+SELECT record_id, arg_max(if(weight > 0, greatest(weight, 1e-30), 0), seq) AS weight
+FROM records WHERE records.weight IS NOT NULL GROUP BY ALL;
 
 -- name: current_labels
 CREATE OR REPLACE VIEW current_labels AS FROM labels WHERE replaced IS NULL;
@@ -37,7 +39,7 @@ SELECT record_id, seq, time, segment, first_seq, label_count, cluster,
        coalesce(fixed_places.place, place_of(salt, cluster)) AS place
 FROM (
     SELECT record_id, seq, time, segment, cluster_of(record_id, entity, time, seconds) AS cluster
-    FROM records WHERE stood_at(step, seq, replaced) AND weight IS DISTINCT FROM 0
+    FROM records ANTI JOIN (FROM weights WHERE weight = 0) USING (record_id) WHERE stood_at(step, seq, replaced)
 )
 JOIN (
     SELECT record_id, min(first_seq) AS first_seq, count(*) AS label_count

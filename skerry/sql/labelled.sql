@@ -98,7 +98,7 @@ JOIN spreads USING (target) LEFT JOIN widths USING (record_id, target)
 WHERE abs(earlier.value - present.value) > least(width / 2, spread);
 
 -- name: features_of_chosen
-SELECT n, cluster, turn, segment, coalesce(nullif(weights.weight, 0), nullif(featured.weight, 0)) AS weight, unnest(features)
+SELECT n, cluster, turn, segment, weight, unnest(features)
 FROM chosen JOIN featured USING (record_id, seq) LEFT JOIN weights USING (record_id);
 
 -- name: labels_of_chosen

@@ -1,9 +1,9 @@
 -- name: due
 -- Each new or corrected label, with the last batch that answered its record before the label was first known.
 -- A record that had any label when the batch's model was made may have been trained on, and is left out. So is a
--- label that has been judged, as most have when a damaged batch comes back.
+-- label that has been judged, as most have when a damaged batch comes back, and one of weight 0.
 WITH touched AS MATERIALIZED (
-    SELECT DISTINCT record_id FROM current_labels WHERE seq > $since
+    SELECT DISTINCT record_id FROM current_labels ANTI JOIN (FROM weights WHERE weight = 0) USING (record_id) WHERE seq > $since
 ), label AS (
     SELECT *, min(first_seq) OVER (PARTITION BY record_id) AS first_labelled
     FROM current_labels SEMI JOIN touched USING (record_id)
@@ -40,7 +40,8 @@ SELECT level, count(*) FILTER (counted) AS records,
        count(*) FILTER (counted AND judged = $targets) AS complete,
        complete * coalesce(weighted_avg(first.missed::INTEGER, if(counted AND judged = $targets, own, NULL)), 0) AS missed,
        coalesce(sum(new_labels) FILTER (counted), 0)::BIGINT AS labels,
-       labels * coalesce(weighted_avg(new_misses / new_labels, if(counted, own * new_labels, NULL)), 0) AS missed_labels
+       labels * coalesce(weighted_avg(new_misses / new_labels, if(counted, own * new_labels, NULL)), 0) AS missed_labels,
+       coalesce(avg(own) FILTER (counted) ** 2 / avg(own ** 2) FILTER (counted), 1) AS worth
 FROM (
     SELECT *, coalesce(weight, 1) AS own, batch_id > $settled AND own > 0 AS counted
     FROM first_judged($step) LEFT JOIN weights USING (record_id)
@@ -59,6 +60,9 @@ FROM unnest($targets::VARCHAR[]) AS wanted(target)
 LEFT JOIN (SELECT target, max(batch_id) AS last FROM outcomes WHERE judged_at <= $now GROUP BY ALL) USING (target)
 JOIN batches ON batch_id > coalesce(last, 0) AND scored_at <= $now
 GROUP BY ALL;
+
+-- name: any_replaced
+SELECT count(*) > 0 FROM records WHERE replaced > $since;
 
 -- name: levels
 SELECT list(DISTINCT level ORDER BY level) FROM outcomes WHERE judged_at > $since AND judged_at <= $until;

@@ -30,6 +30,7 @@ class Tally:
     missed: float  # and those of them with any miss
     labels: int
     missed_labels: float
+    worth: float  # of a record, which uneven weights make less than 1
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,10 @@ class Judgements:
         """For each level, the labels that this step has judged for the first time, of sets issued after a step."""
         values = {"step": step.seq, "settled": settled, "targets": len(self.schema.targets)}
         return [Tally(**row) for row in sql.rows(step.db, "outcomes.tallies", **values)]
+
+    def may_be_reweighed(self, step: Step, since: int) -> bool:
+        """Whether a record may have been given another weight after a step."""
+        return bool(self.schema.weight and sql.one(step.db, "outcomes.any_replaced", since=since)[0])
 
     def deliveries(self, step: Step) -> dict[str, list[Delivery]]:
         """For each target, the latest nights that judged its labels, oldest first."""

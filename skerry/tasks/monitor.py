@@ -54,7 +54,8 @@ def _monitor(store: Store, now: datetime) -> Watch:
         corrected, spoiling = store.labelled.far_corrections(since=state.monitored, made=attempt.seq)
         many = max(signals.FEWEST_CORRECTED, MANY_CORRECTED * (state.standing.window.records if state.standing else 0))
         tracking.settle(step, found, corrected=corrected >= many)
-        _follow_outcomes(store, step, champion, model, found, any_new=outcomes > 0)
+        any_new = outcomes > 0 or store.outcomes.may_be_reweighed(step, state.monitored)
+        _follow_outcomes(store, step, champion, model, found, any_new=any_new)
 
         checks = []
         if found and (outcomes or store.labelled.any_since(state.monitored) or _any_on(state.alarms)):

@@ -15,6 +15,7 @@ from skerry.storage.store import Store
 Rule = dict[str, Any]  # an expectation as Great Expectations writes it in JSON
 NOT_NULL = "expect_column_values_to_not_be_null"
 WATCHED_FEATURES = 50  # each costs Great Expectations some hundredths of a second, on every file
+HEAVIEST = 1e15  # of weights: beside a larger one, a weight of 1 is lost in rounding
 BY_ROW = ("be_null", "be_between", "be_in_set", "regex", "regex_list", "strftime_format", "equal")
 """The endings of the expectations on values that judge each row alone."""
 ON_TEXT = ("regex", "like_pattern", "lengths", "strftime", "parseable", "json")
@@ -127,7 +128,7 @@ def _plain(rule: Rule) -> Rule:
 
 def from_bounds(store: Store) -> Iterator[Rule]:
     if store.schema.weight:
-        yield _rule("be_between", "critical", store.schema.weight.name, min_value=0)
+        yield _rule("be_between", "critical", store.schema.weight.name, min_value=0, max_value=HEAVIEST)
     for name, bounds in declared_bounds(store.schema, store.settings).items():
         ends = zip(("min_value", "max_value"), bounds, strict=True)
         if finite := {key: end for key, end in ends if math.isfinite(end)}:

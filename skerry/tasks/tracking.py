@@ -61,5 +61,5 @@ def advance_slow_term(store: Store, step: Step, model: Model, tally: Tally, turn
         aim = float(promise.each_miss.mean())
     radius = float(set_radius(model.calibration.thresholds(tally.level)[-1]).mean())
     slow = step.state.slow.get(tally.level, Slow())
-    slow = slow.after(turn, misses, trials, aim=aim, radius=radius, delay=delay)
+    slow = slow.after(turn, misses * tally.worth, trials * tally.worth, aim=aim, radius=radius, delay=delay)
     step.state.slow = step.state.slow | {tally.level: slow}

@@ -81,6 +81,8 @@ def _clock(text: str) -> int | None:
     second = float(seconds.replace(",", ".") or 0)
     if minute > 59 or second >= 61 or hour > (12 if half else 23 if minute or second else 24):
         return None
+    if int(zone_hours or 0) > 23 or int(zone_minutes or 0) > 59:
+        return None
     if half:
         hour = hour % 12 + 12 * (half.lower() == "p")
     zone = int(sign + "1") * (60 * int(zone_hours or 0) + int(zone_minutes or 0))
