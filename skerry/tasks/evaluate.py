@@ -1,6 +1,6 @@
 """Measures a calibrated model on the test rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -26,8 +26,9 @@ class Evaluation:
     coverage: dict[float, list[Coverage]]  # by level
     n_test: int = 0
     pieces: float | None = None  # a set, at the monitored level
-    examples: tuple[str, ...] = ()
-    frequencies: tuple[Frequency, ...] = ()  # of the quantiles and chances
+    # Lists, as all empty tuples are one object, which Prefect's graph would take for a link between tasks.
+    examples: list[str] = field(default_factory=list)
+    frequencies: list[Frequency] = field(default_factory=list)  # of the quantiles and chances
     evidence: Evidence | None = None  # what a report shows of the test rows
 
 
@@ -46,7 +47,7 @@ def evaluate(store: Store, model: Model) -> Evaluation:
         n_test=len(rows),
         pieces=float(by_level[0].pieces.mean()),
         examples=_examples(by_level[0], rows),
-        frequencies=tuple(frequencies(_trials(questions, answers, rows))),
+        frequencies=frequencies(_trials(questions, answers, rows)),
         evidence=measure(model, rows, levels[0], compute),
     )
 
@@ -61,7 +62,7 @@ def _trials(questions: Questions, answers: Answers, rows: Rows) -> pd.DataFrame:
     return trials.assign(actual=rows.y[row, target], cluster=cluster, weight=rows.weights[row]).dropna(subset="actual")
 
 
-def _examples(sets: Sets, rows: Rows) -> tuple[str, ...]:
+def _examples(sets: Sets, rows: Rows) -> list[str]:
     labelled = np.argwhere(~np.isnan(rows.y))
     shown = labelled[np.random.default_rng(0).permutation(len(labelled))[:EXAMPLES]]
-    return tuple(f"{sets.targets[j]}: {sets.describe(i, j)} (actual {rows.y[i, j]:,.6g})" for i, j in shown)
+    return [f"{sets.targets[j]}: {sets.describe(i, j)} (actual {rows.y[i, j]:,.6g})" for i, j in shown]
