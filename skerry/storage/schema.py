@@ -151,8 +151,8 @@ def read_schema(layout: Layout) -> Schema:
 
 def by_target(schema: Schema, given: Mapping[str, Value] | None, setting: str) -> dict[str, Value]:
     """A setting that names targets, under the names that they are stored with."""
-    what = f"The setting `{setting}` names"
-    return {_stored_name(name, schema.target_names, what, "target"): value for name, value in (given or {}).items()}
+    known = schema.target_names
+    return {_stored_name(name, known, setting, "target"): value for name, value in (given or {}).items()}
 
 
 def declared_bounds(schema: Schema, settings: Settings) -> dict[str, tuple[float, float]]:
@@ -168,8 +168,8 @@ def declared_baseline(schema: Schema, settings: Settings) -> dict[str, str] | No
         )
     numbers = [column.name for column in schema.features if column.kind == "number"]
     named = by_target(schema, {first: given} if isinstance(given, str) else given, "baseline")
-    what = "The setting `baseline` names"
-    return {target: _stored_name(name, numbers, what, "feature of numbers") for target, name in named.items()} or None
+    columns = {target: _stored_name(name, numbers, "baseline", "feature of numbers") for target, name in named.items()}
+    return columns or None
 
 
 def check_names(schema: Schema, settings: Settings) -> None:
@@ -179,10 +179,13 @@ def check_names(schema: Schema, settings: Settings) -> None:
     by_target(schema, settings.above, "above")
 
 
-def _stored_name(name: str, known: Sequence[str], what: str, noun: str) -> str:
+def _stored_name(name: str, known: Sequence[str], setting: str, noun: str) -> str:
     alike = [name] if name in known else [other for other in known if fold(other) == fold(name)]
     if len(alike) != 1:
-        raise WorkspaceFault(f"{what} {name!r}, which is no {noun}. {did_you_mean(name, known)}")
+        raise WorkspaceFault(
+            f"The setting `{setting}` (--{setting}, or in skerry.toml) names {name!r}, which is no {noun}. "
+            + did_you_mean(name, known)
+        )
     return alike[0]
 
 
