@@ -48,3 +48,10 @@ def numeric(X: pd.DataFrame, like: pd.DataFrame) -> Floats:
     wide, known = (pd.get_dummies(t).reindex(columns=columns, fill_value=0).astype(float) for t in (X, like))
     gaps = wide.loc[:, known.isna().any()].isna()
     return np.hstack([wide.fillna(known.median()).fillna(0).to_numpy(), gaps.to_numpy(float)])
+
+
+def generated(features: int) -> Split:
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(5000, features))).add_prefix("x")
+    y = (np.sin(2 * X["x0"]) + X["x1"] * X["x2"] + X.mean(axis=1) + 0.3 * rng.normal(size=len(X))).to_numpy()[:, None]
+    return Split(*(Part(X[rows], y[rows]) for rows in (slice(3500), slice(3500, 4500), slice(4500, None))), y.std(0), 0)

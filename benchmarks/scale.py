@@ -17,7 +17,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 import skerry.flows  # noqa: F401 (switches Prefect's telemetry off for the processes started here)
-from benchmarks.speed import timed
+from benchmarks.timing import timed
 from skerry import DisjointRegressor, settings
 from skerry.storage import tables
 

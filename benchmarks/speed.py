@@ -1,16 +1,12 @@
 """The library's speed beside its peers', as ratios measured in one run on the same cores."""
 
 import argparse
-import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-
 from benchmarks import peers
-from benchmarks.data import Part, Split, numeric, split
+from benchmarks.data import Split, generated, numeric, split
+from benchmarks.timing import fit, timed
 from benchmarks.width import judged
 from skerry import DisjointRegressor
 
@@ -20,26 +16,6 @@ FITTING_PEERS = {
     "crepes on extra trees": partial(peers.crepes_extra_trees, neighbours=False),
     "quantile-forest": peers.quantile_forest,
 }
-
-
-def timed(work: Callable[[], object], repeats: int = 3) -> tuple[float, object]:
-    """The least seconds that the work took, and its result."""
-    seconds = []
-    for _ in range(repeats):
-        start, result = time.perf_counter(), work()
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), result
-
-
-def generated(features: int) -> Split:
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(5000, features))).add_prefix("x")
-    y = (np.sin(2 * X["x0"]) + X["x1"] * X["x2"] + X.mean(axis=1) + 0.3 * rng.normal(size=len(X))).to_numpy()[:, None]
-    return Split(*(Part(X[rows], y[rows]) for rows in (slice(3500), slice(3500, 4500), slice(4500, None))), y.std(0), 0)
-
-
-def fit(rows: Split, **params: object) -> DisjointRegressor:
-    return DisjointRegressor(**params).fit(rows.train.X, rows.train.y, X_cal=rows.cal.X, y_cal=rows.cal.y)
 
 
 def fit_peer(peer: peers.Peer, rows: Split, level: float, target: int = 0) -> peers.Intervals:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from skerry import Workspace
+import skerry
 
 TARGETS = ["sales", "returns"]
 
@@ -28,7 +28,7 @@ def two_modes(n, seed=0):
 
 
 def query(workspace, text):
-    return Workspace(workspace).sql(text)
+    return skerry.Workspace(workspace).sql(text)
 
 
 def published(workspace):

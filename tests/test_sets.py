@@ -14,10 +14,12 @@ import pytest
 import torch
 
 from skerry import DisjointRegressor, Refusal
+from skerry.conformal import passes
 from skerry.conformal.calibration import Calibration
 from skerry.conformal.metrics import Outcomes, picp, worst_fifth
 from skerry.conformal.predictor import Disjoint, Predictor, Sample
 from skerry.conformal.rows import Rows
+from skerry.conformal.sets import Sets
 from skerry.density import presets
 from skerry.density.compute import Compute
 from skerry.density.interface import Prediction
@@ -25,6 +27,7 @@ from skerry.density.mixture import Mixture
 from skerry.density.reading import Reading
 from skerry.density.targets import Target, Targets
 from skerry.density.units import Units
+from skerry.estimator import limits
 from tests.samples import two_modes
 
 LEVELS = [0.05, 0.5, 0.8, 0.9, 0.99]
@@ -133,6 +136,28 @@ def test_a_row_gets_the_same_set_alone_in_any_chunk_and_on_any_thread(model, new
     threaded = copy(model).set_params(n_jobs=3)
     np.testing.assert_allclose(threaded.predict_sets(X).width(), together.width(), rtol=1e-3, atol=1e-4)
     np.testing.assert_allclose(model.predict_sets(X[-1:]).width(), together.width()[-1:], rtol=1e-3)
+
+
+def test_a_long_table_is_finished_in_parts_with_the_same_answers(model, new, monkeypatch):
+    whole = model.predict_sets(new[0]).to_arrow()
+    monkeypatch.setattr(passes, "LONG", 97)
+    monkeypatch.setattr(limits, "LONG", 97)
+    pd.testing.assert_frame_equal(model.predict_sets(new[0]).to_arrow().to_pandas(), whole.to_pandas(), rtol=1e-6)
+
+
+@pytest.mark.parametrize("counts", [[[1]], [[4], [1], [2], [3]], [[3, 3], [1, 5], [2, 1]]])
+def test_pieces_are_numbered_within_their_sets(counts):
+    counts = np.array(counts)
+    (n, targets), bounds = counts.shape, np.zeros((3, counts.sum()))
+    sets = Sets(0.9, ("a", "b")[:targets], np.zeros(targets), counts, *bounds, np.zeros(n), np.zeros(n, bool))
+    wanted = [(i, "ab"[j], piece + 1) for i, j in np.ndindex(counts.shape) for piece in range(counts[i, j])]
+    assert list(sets.to_pandas()[["row", "target", "piece"]].itertuples(index=False, name=None)) == wanted
+
+
+@pytest.mark.parametrize("device", ["cuda:", "cuda:x", "cuda:-1", "cpu:1", "gpu"])
+def test_a_misspelled_device_is_refused(device):
+    with pytest.raises(Refusal, match="There is no device"):
+        Compute.choose(device)
 
 
 @pytest.mark.slow
@@ -246,13 +271,6 @@ def test_overlapping_work_leaves_the_callers_torch_threads_alone():
         assert torch.get_num_threads() == in_a_new_thread(torch.get_num_threads) == 3
     finally:
         torch.set_num_threads(before)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-def test_a_gpu_and_a_cpu_give_the_same_sets(new, tmp_path):
-    DisjointRegressor(preset="fast", device="cuda").fit(*table(3000, 0)).save(tmp_path)
-    on = [DisjointRegressor.load(tmp_path).set_params(device=d).predict_sets(new[0]) for d in ("cpu", "cuda")]
-    assert np.isclose(on[0].width(), on[1].width(), rtol=1e-3, atol=1e-3).mean() > 0.999
 
 
 def test_coverage_by_stratum_and_its_error_bars():

@@ -15,7 +15,7 @@ from skerry.density.law import Law
 from skerry.density.reading import Reading
 
 BLOCK_ROWS = 16_384  # encoding costs time for each call, and memory for each row
-FEWEST_CHUNK_ROWS = 16  # with many targets, shorter chunks would spend their time in Python
+LONG = 131_072  # rows from which even NumPy's quick work on them repays the start of threads
 
 Work = Callable[[Law, slice], Sequence[Tensor]]
 """What to find for one chunk, given its rows' positions."""
@@ -65,7 +65,7 @@ class Pass:
         Each thread takes a block of rows, which it encodes at once and then cuts into chunks that fit its cache.
         """
         density, device, n = self.density, self.compute.device, len(self.reading)
-        chunk = max(FEWEST_CHUNK_ROWS, self.compute.slots // len(density.targets))
+        chunk = self.compute.chunk(n, len(density.targets), len(self.reading.values))
         chunks_a_thread = math.ceil(n / self.compute.threads / chunk)
         block = chunk * max(1, min(chunks_a_thread, BLOCK_ROWS // chunk))
         shift = None if self.shift is None or not self.shift.any() else self.tensor(self.shift.T).float()
@@ -82,5 +82,9 @@ class Pass:
             return [torch.cat(parts).cpu() for parts in zip(*results, strict=True)]
 
         blocks = self.compute.map(run, range(0, max(n, 1), block))
-        joined = (np.concatenate([part.numpy() for part in parts]) for parts in zip(*blocks, strict=True))
-        return [a.astype(np.float64, copy=False) if a.dtype.kind == "f" else a for a in joined]
+        results = list(zip(*blocks, strict=True))
+        return self.compute.map(_joined, results) if n > LONG else [_joined(parts) for parts in results]
+
+
+def _joined(parts: Sequence[Tensor]) -> Floats:
+    return np.concatenate([part.numpy() for part in parts], dtype=np.float64 if parts[0].is_floating_point() else None)

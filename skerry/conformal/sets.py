@@ -131,13 +131,17 @@ class Sets:
 
     def to_arrow(self) -> pa.Table:
         """One row a piece: row (position in X), target, piece (from 1), lower, upper, probability."""
-        counts, (n, count) = self.pieces.ravel(), self.pieces.shape
-        target = np.repeat(np.tile(np.arange(count, dtype=np.int32), n), counts)
-        columns = {
-            "row": np.repeat(np.arange(n), self.pieces.sum(1)),
-            "target": pa.DictionaryArray.from_arrays(target, self.targets),
-            "piece": (np.arange(1, len(self.lower) + 1) - np.repeat(self.starts, counts)).astype(np.int32),
-        }
+        slot = np.repeat(np.arange(self.pieces.size), self.pieces.ravel())
+        row, target = slot, np.zeros(len(slot), np.int32)
+        if len(self.targets) > 1:
+            row = slot // len(self.targets)
+            target[:] = slot - row * len(self.targets)
+        # Most sets have one piece, so only the later ones are numbered.
+        piece, later = np.ones(len(slot), np.int32), np.flatnonzero(slot[1:] == slot[:-1]) + 1
+        while len(later):
+            piece[later] += 1
+            later = later[1:][np.diff(later) == 1]
+        columns = {"row": row, "target": pa.DictionaryArray.from_arrays(target, self.targets), "piece": piece}
         return pa.table(columns | {"lower": self.lower, "upper": self.upper, "probability": self.probability})
 
     def to_pandas(self) -> pd.DataFrame:

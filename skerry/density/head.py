@@ -150,8 +150,8 @@ def fit_head(mixture: Mixture, adaptivity: float, generator: torch.Generator) ->
     first = 0.3 * torch.randn(HIDDEN, FEATURES + 1, generator=generator, dtype=torch.float32)
     weights = torch.cat([first, first.new_zeros(HIDDEN, 3)], dim=1).view(1, -1)
     head = Head(weights.requires_grad_(), adaptivity, drops_slivers=False)
-    adam = Adam(head.weights, memory=0.95)
-    for update in range(UPDATES):
+    adam = Adam(head.weights, memory=0.95, rates=[0.02 * (1 - update / UPDATES) for update in range(UPDATES)])
+    for _ in range(UPDATES):
         slots = mixture[torch.randint(mixture.mean.shape[1], (128,), generator=generator)]
         slots = _some_blurred(slots, generator)
         shape, spread = head(slots, slots.mean)
@@ -159,7 +159,7 @@ def fit_head(mixture: Mixture, adaptivity: float, generator: torch.Generator) ->
         depth = 0.2 + 7.3 * torch.rand(128, generator=generator, dtype=torch.float32) ** 2
         depth = (depth + (1 - adaptivity) * (spread.median() - spread)).clamp(0.2, 8)
         width, mass = width_and_mass(slots, *shape.intervals(depth + (1 - adaptivity) * spread, softness=0.02))
-        adam.update((width / spread.exp() - mass * depth.exp()).mean(), 0.02 * (1 - update / UPDATES))
+        adam.update((width / spread.exp() - mass * depth.exp()).mean())
     return Head(head.weights.detach(), adaptivity)
 
 

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from skerry.density.compute import CPU_SLOTS
 from skerry.density.encoding import Inputs
 from skerry.density.mixture import Mixture, take
 
@@ -124,6 +126,7 @@ class Members:
         parameters, shape = self._parameters(), self.architecture
         # On a CPU, as many rows at a time as keep the widest layer in the cache.
         rows = 64 * max(1, 2**10 // max(shape.numbers * shape.waves, 128)) if widening.is_cpu else max(len(x), 1)
+        rows *= max(1, len(x) // CPU_SLOTS)  # a longer chunk is meant for longer operations, not for more of them
         hidden = [self._hidden(parameters, x[at : at + rows]) for at in range(0, max(len(x), 1), rows)]
         each, log_shares = self._output(parameters, torch.cat(hidden, dim=2), x.lean)
         log_part = self._log_parts(trusts) if shape.forecasts else -math.log(len(self))
@@ -155,9 +158,9 @@ class Members:
         frequency, phase, projection, categories, *layers, lost = parameters
         numbers = x.numbers.expand(m, -1, -1) if jitter is None else x.numbers + jitter
         if shape.forecasts:
-            seen = self.gains.new_ones(m, shape.numbers, 1)
-            seen[:, list(shape.forecasts)] = self.gains[:, 2, None, None]
-            numbers = numbers * seen
+            marks = tuple(j in shape.forecasts for j in range(shape.numbers))
+            is_forecast = _constant(marks, torch.bool, numbers.device)
+            numbers = numbers * self.gains[:, 2, None, None].where(is_forecast, 1)
         waves = (frequency * numbers[:, :, None]).add_(phase).sin_()
         whitening, repeats = self.gains.T[:2, :, None, None]
         inputs = [
@@ -189,10 +192,17 @@ class Members:
         mixture = Mixture(mean + start, sigma, logit.log_softmax(0))
         if shape.free_scales:  # a free member, and any for a row with no forecast, answers for the label itself
             is_free = (self.gains[:, 2, None, None] == 0) | lean.isnan()
-            scale = torch.where(is_free, lean.new_tensor(shape.free_scales)[:, None], 1)
+            scale = torch.where(is_free, _constant(shape.free_scales, lean.dtype, lean.device), 1)
             mixture = Mixture(mixture.mean * scale - is_free * lean.nan_to_num(), sigma * scale, mixture.log_weight)
         if not shape.most_piles:
             return mixture, None
-        absent = torch.arange(shape.most_piles)[:, None] >= torch.tensor(shape.piles)
-        pile_logit = pile_logit.masked_fill(absent[:, None, :, None].to(out.device), NEVER)
+        number = torch.arange(shape.most_piles, device=out.device).view(-1, 1, 1, 1)
+        pile_logit = pile_logit.masked_fill(number >= _constant(shape.piles, torch.int64, out.device), NEVER)
         return mixture, torch.cat([pile_logit, torch.zeros_like(logit[:1])]).log_softmax(0)
+
+
+@cache
+@torch.inference_mode(False)  # or else one that scoring made could not be trained with
+def _constant(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
+    """As a column. It is sent to a GPU only once, as a replayed step can send nothing."""
+    return torch.tensor(values, dtype=dtype, device=device)[:, None]

@@ -11,8 +11,9 @@ from torch import Tensor
 from skerry.density.adam import Adam
 from skerry.density.compute import CPU, stop_if_abandoned
 from skerry.density.examples import FINEST_BIN, Examples, Labels
-from skerry.density.mixture import Mixture
+from skerry.density.mixture import Mixture, take
 from skerry.density.network import Architecture, Members, Style
+from skerry.density.replay import replaying
 from skerry.density.splits import FOLDS
 
 CHECKS = 20  # times that a member is judged on its fold: often enough to stop well, at little cost
@@ -27,6 +28,11 @@ class Schedule:
     batch: int
     rate: float
     seed: int
+
+    def rates(self) -> list[float]:
+        """For each update. They rise over the first 3%, and then fall to almost nothing."""
+        progress = (update / self.updates for update in range(1, self.updates + 1))
+        return [self.rate * min(done / 0.03, (1 - done) / 0.97 + 0.002) for done in progress]
 
 
 @dataclass(frozen=True)
@@ -50,13 +56,12 @@ def log_likelihood(mixture: Mixture, log_shares: Tensor | None, labels: Labels) 
     A counted label has its bin's mean density, and one at a pile has the pile's probability.
     """
     y = labels.y.nan_to_num()
-    binned = labels.half_bins > 0
-    if not binned.any():
+    if not len(labels.half_bins):
         likelihood = mixture.log_density(y)
     else:
-        half = labels.half_bins.clamp(min=FINEST_BIN)
+        binned, half = labels.half_bins > 0, labels.half_bins.clamp(min=FINEST_BIN)
         likelihood = mixture.log_bin(y, half) - (2 * half).log()
-        if not binned.all():
+        if not (binned.is_cpu and binned.all()):  # a GPU would take longer to say
             likelihood = torch.where(binned, likelihood, mixture.log_density(y))
     if log_shares is not None:
         own_share = log_shares.gather(0, labels.pile.long().expand(1, log_shares.shape[1], -1, -1))[0]
@@ -95,7 +100,8 @@ def train(
     average = replace(live, weights=weights.detach().clone())
     kept = Members(architecture, average.weights.clone(), gains, temperature.clone())
     best = Checkpoint(kept, weights.new_full((len(members),), math.inf))
-    adam = Adam(weights, memory=0.98)
+    adam = Adam(weights, memory=0.98, rates=schedule.rates())
+    pulls = weights.new_tensor([max(1 / t, min(1, 50 / schedule.updates)) for t in range(1, schedule.updates + 1)])
 
     # Windows on one long draw cost far less than a new draw at each update.
     generator, long = torch.Generator().manual_seed(schedule.seed), 16 * schedule.batch
@@ -107,19 +113,22 @@ def train(
         torch.randn(architecture.numbers, long, generator=generator, dtype=torch.float32).to(device)
         * noise[:, None, None]
     )
-    windows = torch.randint(long - schedule.batch, (schedule.updates,), generator=generator).tolist()
+    windows = torch.randint(long - schedule.batch, (schedule.updates,), generator=generator).to(device)
     dropping = bool(dropout.any())
 
-    for update, rows in enumerate(_batches(len(examples.x), schedule, generator, device), start=1):
-        stop_if_abandoned()
-        window = slice(windows[update - 1], windows[update - 1] + len(rows))
-        output = live(examples.x[rows], keep[..., window] if dropping else None, jitter[..., window])
+    def step(rows: Tensor, first: Tensor, pull: Tensor) -> None:
+        window = first + torch.arange(len(rows), device=device)
+        output = live(examples.x[rows], take(keep, window) if dropping else None, take(jitter, window))
         likelihood = log_likelihood(*output, examples.labels[rows]).mean(1) * examples.weight[rows]
         loss = -likelihood.masked_fill(held_out[:, examples.fold[rows]], 0).sum() / len(rows)
-        progress = update / schedule.updates
-        adam.update(loss, schedule.rate * min(progress / 0.03, (1 - progress) / 0.97 + 0.002), decay)
-        with torch.no_grad():
-            average.weights.lerp_(weights, max(1 / update, min(1, 50 / schedule.updates)))
+        adam.update(loss, decay)
+        average.weights.lerp_(weights.detach(), pull)
+
+    with replaying(step, device) as replay:
+        batches = _batches(len(examples.x), schedule, generator, device)
+        for update, inputs in enumerate(zip(batches, windows, pulls, strict=True), start=1):
+            stop_if_abandoned()
+            replay(*inputs)
             if update * CHECKS % schedule.updates < CHECKS:
                 _keep_better(best, average, examples, held_out)
                 advance(len(members) * schedule.updates / CHECKS)
@@ -132,6 +141,7 @@ def _batches(n: int, schedule: Schedule, generator: torch.Generator, device: tor
     return islice(batches, schedule.updates)
 
 
+@torch.no_grad()
 def _keep_better(best: Checkpoint, members: Members, examples: Examples, held_out: Tensor) -> None:
     """Update `best` for the members that now do better on their folds.
 

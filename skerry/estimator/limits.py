@@ -9,9 +9,11 @@ import pandas as pd
 from skerry.arrays import Floats, Ints
 from skerry.conformal.answer import Cut
 from skerry.conformal.calibration import Calibration
+from skerry.conformal.passes import LONG
 from skerry.conformal.probabilities import SUREST, Odds, recalibrated, totals
 from skerry.conformal.ranks import typical
 from skerry.conformal.sets import Sets
+from skerry.density.compute import Compute
 from skerry.monitoring.tracking import Tracking, depth_at, radius_of, set_radius
 
 STEPS = 4  # of weight, for each doubling: rounding adds at most a fifth of one row to the calibration rows' weight
@@ -64,16 +66,31 @@ class Limits:
         scores = calibration.tails.score(calibration.nested([cut.level for cut in self.cuts], self.depths))
         return [replace(cut, scores=own, segment=self.which) for cut, own in zip(self.cuts, scores, strict=True)]
 
-    def with_probabilities(self, by_level: list[Sets]) -> list[Sets]:
+    def with_probabilities(self, by_level: list[Sets], compute: Compute) -> list[Sets]:
         """The sets, with probabilities in place of the density's masses."""
-        return [self._with_probabilities(sets, level) for level, sets in enumerate(by_level)]
+        return [self._with_probabilities(sets, level, compute) for level, sets in enumerate(by_level)]
 
-    def _with_probabilities(self, sets: Sets, level: int) -> Sets:
+    def _with_probabilities(self, sets: Sets, level: int, compute: Compute) -> Sets:
+        if len(sets) <= LONG:
+            return replace(sets, probability=self._probabilities(sets, level, slice(None)))
+        probability, parts, first = np.empty_like(sets.probability), [], 0
+        for rows in (slice(start, start + LONG) for start in range(0, len(sets), LONG)):
+            parts.append((rows, slice(first, first := first + sets.pieces[rows].sum())))
+
+        def fill(part: tuple[slice, slice]) -> None:
+            rows, pieces = part
+            masses = replace(sets, pieces=sets.pieces[rows], probability=sets.probability[pieces])
+            probability[pieces] = self._probabilities(masses, level, rows)
+
+        compute.map(fill, parts)
+        return replace(sets, probability=probability)
+
+    def _probabilities(self, sets: Sets, level: int, rows: slice) -> Floats:
+        """For these rows' sets, of which only the counts and the masses are read."""
         if self.untracked is not None and not np.array_equal(self.untracked[level], self.depths[level]):
-            sets = _as_sure_as_before(
-                sets, set_radius(self.untracked[level]), set_radius(self.depths[level]), self.which
-            )
-        return recalibrated(sets, self.odds[level], self.pattern) if self.odds else sets
+            before, after = set_radius(self.untracked[level]), set_radius(self.depths[level])
+            sets = _as_sure_as_before(sets, before, after, self.which[rows])
+        return (recalibrated(sets, self.odds[level], self.pattern[rows]) if self.odds else sets).probability
 
 
 def _as_sure_as_before(sets: Sets, before: Floats, after: Floats, which: Ints) -> Sets:

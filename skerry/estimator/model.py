@@ -183,7 +183,8 @@ class Model(Fitted):
     ) -> list[Sets]:
         """Sets at several levels, from one pass through the density."""
         answer, limits = self._answer(table, levels, compute, segments, tracking, weight)
-        return limits.with_probabilities(replace(answer, with_medians=medians).sets(limits.as_cuts(self.calibration)))
+        sets = replace(answer, with_medians=medians).sets(limits.as_cuts(self.calibration))
+        return limits.with_probabilities(sets, compute)
 
     def answers(
         self,
@@ -204,7 +205,7 @@ class Model(Fitted):
         distribution = self.distribution(answer.rows, segments, tracking)
         cuts, more = limits.as_cuts(self.calibration), distribution.asking(shares, values)
         sets, found = replace(answer, with_medians=True).sets_and(cuts, more)
-        return Answers(limits.with_probabilities(sets), *distribution.answers(found, shares, values))
+        return Answers(limits.with_probabilities(sets, compute), *distribution.answers(found, shares, values))
 
     def _answer(
         self,
