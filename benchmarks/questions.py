@@ -106,7 +106,7 @@ def show(results: pd.DataFrame) -> None:
     if {"crps", "crepes_systems"} <= set(table):
         ratios["crps / better peer"] = table["crps"] / table[["crepes_systems", "lightgbm_quantiles"]].min(axis=1)
     if {"width", "baseline_width"} <= set(table):
-        ratios["baseline / crepes"] = table["baseline_width"] / table["crepes_width"]
+        ratios["baseline / crepes"] = table["baseline_width"] / table["crepes_width"].replace(np.inf, np.nan)
         ratios["baseline / none"] = table["baseline_width"] / table["width"]
     print(table.assign(**ratios).to_string(float_format="%.3f"))
     for name, ratio in ratios.items():
