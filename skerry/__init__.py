@@ -9,6 +9,8 @@ from skerry.version import __version__
 if TYPE_CHECKING:
     from skerry.estimator.beta_optim import BetaOptim
     from skerry.estimator.distribution import PredictionDistribution
+    from skerry.estimator.forecaster import Forecaster
+    from skerry.estimator.forecasts import ForecastSets
     from skerry.estimator.judging import SCORERS, compare, predict_sets
     from skerry.estimator.regressor import DisjointRegressor
     from skerry.estimator.sets import PredictionSets
@@ -18,6 +20,8 @@ __all__ = [
     "SCORERS",
     "BetaOptim",
     "DisjointRegressor",
+    "ForecastSets",
+    "Forecaster",
     "PredictionDistribution",
     "PredictionSets",
     "Refusal",
@@ -30,6 +34,8 @@ __all__ = [
 _HOMES = {
     "BetaOptim": "skerry.estimator.beta_optim",
     "DisjointRegressor": "skerry.estimator.regressor",
+    "ForecastSets": "skerry.estimator.forecasts",
+    "Forecaster": "skerry.estimator.forecaster",
     "PredictionDistribution": "skerry.estimator.distribution",
     "PredictionSets": "skerry.estimator.sets",
     "Workspace": "skerry.workspace",

@@ -40,4 +40,5 @@ def are_ordered(names: Sequence[str]) -> bool:
 
 def share_units(targets: Sequence[str]) -> bool:
     """Whether their widths may be averaged, as those of a curve's points may."""
-    return len(targets) == 1 or are_ordered(targets)
+    is_one_forecast = len({re.sub(r"\+\d+$", "", name) for name in targets}) == 1
+    return is_one_forecast or are_ordered(targets)

@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFl
 from skerry.choices import Method, Objective, Preset, SetShape, check_level, check_share
 from skerry.errors import Refusal, did_you_mean
 
-ROLES = ("target", "id", "time", "ignore", "entity", "segment", "weight")
+ROLES = ("target", "id", "time", "ignore", "entity", "segment", "weight", "horizon", "series", "known")
 """The settings that say what each column is. They are fixed once a file is stored."""
 
 
@@ -64,6 +64,10 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
         None, "The column with your own forecast, or one for each target, as in {load = 'load_forecast'}.", "forecast"
     )
 
+    horizon: int | None = _setting(None, "Forecast so many steps of a table with a row for each time.", 24, ge=1)
+    series: Names = _setting((), "With a horizon: the columns that together tell series apart.")
+    known: Names = _setting((), "With a horizon: the columns whose future values will be supplied.")
+
     missing: Names = _setting((), "More spellings of an empty cell.")
     time_format: str | None = _setting(None, "A strptime format for the time columns, joined by a space.", "%Y %j")
     date_format: str | None = _setting(None, "A strptime format that settles ambiguous dates.", "%d/%m/%Y")
@@ -85,7 +89,9 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
     )
 
     schedule: str = _setting("0 2 * * *", "When `skerry serve` starts the nightly run, as cron.")
-    timezone: Annotated[str, AfterValidator(_zone)] = _setting("UTC", "The schedule's time zone.")
+    timezone: Annotated[str, AfterValidator(_zone)] = _setting(
+        "UTC", "The schedule's time zone, and the calendar of series whose times have a zone."
+    )
     tracking: bool = _setting(True, "Correct the sets by recent labels, so that live coverage holds the level.")
     retrain_days: float = _setting(14, "Retrain when the champion is this old and there are new labels.", gt=0)
     cooldown_days: float = _setting(5, "The least time between two automatic retrainings.", ge=0)

@@ -89,11 +89,18 @@ class Workspace:
             return _call("nightly", store, as_of=when)
 
     def backtest(
-        self, table: Table, *, warmup: str | timedelta = "90d", label_delay: str | timedelta = "2d", **options: object
+        self,
+        table: Table,
+        *,
+        warmup: str | timedelta = "90d",
+        label_delay: str | timedelta | None = None,
+        **options: object,
     ) -> "Done":
         """Replay a table's history through the nightly code, in a new workspace."""
-        spans = {"warmup": _days("--warmup", warmup), "label_delay": _days("--label-delay", label_delay)}
         options = _plain(options)
+        least = 0 if options.get("horizon") else 1  # a series' values need not be late
+        delay = _days("--label-delay", ("2d" if least else "0d") if label_delay is None else label_delay, least)
+        spans = {"warmup": _days("--warmup", warmup), "label_delay": delay}
         if not options.get("time"):
             raise Refusal("A backtest needs each record's time. Name its column with --time.")
         with self._files([table]) as (file,), self._prepared(file, options, must_be_new=True) as store:
@@ -157,9 +164,9 @@ class Workspace:
         given = {name: _plain(value) for name, value in options.items() if value is not None}
         opening = prepared(self.layout, given, lambda chosen: describe(first, chosen), must_be_new=must_be_new)
         with failure_told(self.layout), opening as store:
-            check_names(store.schema, store.settings)
+            check_names(store.table, store.settings)
             if self._on_columns and not self.layout.expectations.exists():
-                self._on_columns(store.schema)
+                self._on_columns(store.table)
             yield store
 
     @contextmanager
@@ -227,10 +234,10 @@ def _time(given: datetime | date | str) -> datetime:
         raise Refusal(f"--as-of {given!r} is no ISO time. Write it as 2026-03-24 or 2026-03-24T02:00.") from None
 
 
-def _days(option: str, given: str | timedelta) -> timedelta:
+def _days(option: str, given: str | timedelta, least: int = 1) -> timedelta:
     given = _plain(given)
     text = f"{given / timedelta(days=1):g}" if isinstance(given, timedelta) else str(given)
     found = re.fullmatch(r"(\d{1,5}) *([dw]?)", text.strip().lower())
-    if not found or not int(found[1]):
+    if not found or int(found[1]) < least:
         raise Refusal(f"{option} takes one or more whole days, as in 2d or 4w, not {given!r}.")
     return timedelta(days=int(found[1]) * (7 if found[2] == "w" else 1))

@@ -51,3 +51,15 @@ def assert_readable(tables):
                 assert found.shape == wanted.shape
                 numbers = wanted.select_dtypes("float").columns
                 np.testing.assert_array_equal(found[numbers].astype(float), wanted[numbers])
+
+
+def shops(count=60, days=300, seed=0):
+    """Daily sales with a weekly shape, a level that wanders, and offers that are known ahead. Sizes differ widely."""
+    rng, size = np.random.default_rng(seed), np.geomspace(10, 10_000, count)[:, None]
+    offer = rng.random((count, days)) < 0.15
+    level = np.cumsum(0.01 * rng.normal(size=(count, days)), axis=1)
+    noise = 0.05 * rng.normal(size=(count, days))
+    sales = size * np.exp(level + 0.3 * (np.arange(days) % 7 > 4) + 0.5 * offer + noise)
+    names = [f"shop {number:02d}" for number in range(count)]
+    index = pd.MultiIndex.from_product([names, pd.date_range("2024-01-01", periods=days)], names=["shop", "day"])
+    return pd.DataFrame({"offer": offer.ravel(), "sales": sales.ravel()}, index).reset_index()

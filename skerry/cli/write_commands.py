@@ -100,7 +100,9 @@ def backtest(
     file: File,
     options: dict[str, Any],
     warmup: Annotated[str, typer.Option(metavar="90d", help="How much history the first model gets.")] = "90d",
-    label_delay: Annotated[str, typer.Option(metavar="2d", help="How long after its record a label comes.")] = "2d",
+    label_delay: Annotated[
+        str | None, typer.Option(metavar="2d", help="How long after its record a label comes; 0d with --horizon.")
+    ] = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Replay a file's history through the nightly code."""

@@ -50,6 +50,7 @@ class Outcomes:
     turns: Floats | None = None  # (n, T), for live labels: the step at which each was first judged
     correlation: float = 0.0  # between the misses of one such step
     weight: Floats | None = None  # (n,), as in `Rows`
+    overlap: int = 1  # how many such steps' records have labels in common, as forecasts do
     short_by: Floats | None = None  # (n, T), for one-sided sets: how far the label lies from the median, inwards
 
     @classmethod
@@ -103,6 +104,10 @@ class Outcomes:
         strata = self._strata(marginal or len(self.targets) == 1)
         return [self._over(rows, *stratum) for rows, *stratum in strata if rows.any()]  # type: ignore[arg-type]
 
+    def each_target(self, scope: str) -> list[Coverage]:
+        """Only those rows, under another scope."""
+        return [replace(row, scope=scope) for row in self.coverage() if row.scope == "target"]
+
     def _strata(self, by_target: bool) -> Iterator[tuple[Bools, str, int | None, str | None]]:
         """Each stratum's rows, scope, target and name."""
         known = ~np.isnan(self.missed_by)
@@ -128,7 +133,7 @@ class Outcomes:
         if self.turns is None:
             share = picp(covered, None if self.clusters is None else self.clusters[rows], self.equally, weight)
         else:
-            share = _live_picp(covered, self.weights[rows], self.turns[:, targets][rows].max(1), self.correlation)
+            share = _live_picp(covered, self.weights[rows], self.turns[:, targets][rows].max(1), self)
         if j is None:
             return Coverage(scope, None, stratum, len(covered), *share, None)
         width = np.average(self.width[rows, j], weights=weight)
@@ -155,10 +160,10 @@ def picp(covered: Bools, clusters: Ints | None = None, equally: bool = False, we
     return share, *interval(share, n)
 
 
-def _live_picp(covered: Bools, weights: Floats, turns: Floats, correlation: float) -> Share:
+def _live_picp(covered: Bools, weights: Floats, turns: Floats, of: Outcomes) -> Share:
     """The spread between nights is no guide here: a few bad nights would make any shortfall look like chance."""
     night = np.unique(turns, return_inverse=True)[1]
-    n = effective_rows(np.bincount(night, weights), np.bincount(night, weights**2), correlation)[-1]
+    n = effective_rows(np.bincount(night, weights), np.bincount(night, weights**2), of.correlation, of.overlap)[-1]
     share = float(np.average(covered, weights=weights))
     return share, *interval(share, n)
 
@@ -170,12 +175,13 @@ def interval(share: float, n: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def effective_rows(totals: Floats | Ints, squares: Floats | Ints, correlation: float) -> Floats:
+def effective_rows(totals: Floats | Ints, squares: Floats | Ints, correlation: float, overlap: int = 1) -> Floats:
     """How many independent rows the first night is worth, the first two, and so on.
 
-    Each night has the total of its rows' weights, and of their squares.
+    Each night has the total of its rows' weights, and of their squares. Nights that `overlap` count as one.
     """
-    return np.asarray(totals.cumsum() ** 2 / ((1 - correlation) * squares + correlation * totals**2).cumsum())
+    rows = totals.cumsum() ** 2 / ((1 - correlation) * squares + correlation * totals**2).cumsum()
+    return np.asarray(rows / np.arange(1, len(rows) + 1).clip(max=overlap))
 
 
 def spreads(y: Floats) -> Floats:

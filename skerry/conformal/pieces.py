@@ -20,6 +20,9 @@ PILE_WIDTH = 0.08
 """What a pile is taken to cost, as a share of its row's spread. It then joins a 90% set from a probability of 2%."""
 PILE_RELIEF = 0.75
 """With piles holding a share w, the rest needs a threshold lower by about this times −log(1 − w), at any level."""
+THRIFT = 0.75
+"""A step's miss rate goes by this power of its width. It would be 1 if steps missed apart, and 0 if all together."""
+MOST_THRIFT = 1.0  # in logarithms of the miss rate, so that no step is given up
 
 
 class Pieces:
@@ -30,6 +33,16 @@ class Pieces:
         self.pile_opens = torch.full((len(self.units.piles), *self.grid), math.inf, device=spread.device).float()
         if self.shares is not None:
             self._weigh_piles(self.shares, spread.view(self.grid), head.adaptivity)
+        if law.prediction.steps > 1:
+            self._share_misses(spread.view(self.grid))
+
+    def _share_misses(self, spread: Tensor) -> None:
+        """A curve's band is narrowest if its narrow steps, where safety is cheap, leave the misses to the wide ones."""
+        log_width = (spread + self.units.scale.log()).float().unflatten(0, (-1, self.prediction.steps))
+        later = (THRIFT * (log_width - log_width.mean(1, keepdim=True))).clamp_(-MOST_THRIFT, MOST_THRIFT)
+        self.shape.height.sub_(later.flatten())
+        self.shape.opens.add_(later.flatten())
+        self.pile_opens = self.pile_opens + later.flatten(0, 1)
 
     def _weigh_piles(self, shares: Tensor, spread: Tensor, adaptivity: float) -> None:
         log_shares = shares.clamp(min=LEAST_SHARE).log()

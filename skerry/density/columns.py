@@ -74,7 +74,7 @@ def as_numbers(column: pd.Series, name: str, kind: Kind, zoned: bool | None = No
     """
     column = cells.typed(column)
     if kind == "time":
-        column = _times(column, name, zoned) - _EPOCH
+        column = as_times(column, name, zoned) - _EPOCH
     elif column.dtype.kind not in _NUMERIC:
         column = _read(column, name, kind)
     if column.dtype.kind == "m":
@@ -82,7 +82,7 @@ def as_numbers(column: pd.Series, name: str, kind: Kind, zoned: bool | None = No
     return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
 
 
-def _times(column: pd.Series, name: str, zoned: bool | None) -> pd.Series:
+def as_times(column: pd.Series, name: str, zoned: bool | None) -> pd.Series:
     """Times in UTC, without their zone."""
     times = pd.to_datetime(column, utc=True) if column.dtype.kind == "M" else _read(column, name, "time")
     if zoned is not None:

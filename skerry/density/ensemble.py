@@ -15,7 +15,7 @@ from skerry.density.encoding import FURTHEST, LOST_NOVELTY, Encoder, Inputs
 from skerry.density.interface import Prediction
 from skerry.density.network import Members, Output
 from skerry.density.reading import Reading
-from skerry.density.targets import Targets
+from skerry.density.targets import Declared, Targets
 from skerry.density.trend import Trend
 from skerry.density.units import Units
 
@@ -46,6 +46,9 @@ class Ensemble:
     def read(self, table: pd.DataFrame) -> Reading:
         return self.encoder.read(table)
 
+    def lifted(self, y: Floats, declared: Declared) -> "Ensemble":
+        return replace(self, targets=self.targets.lifted(y, declared))
+
     def predict(self, reading: Reading, chunk: int, device: torch.device) -> Iterator[Prediction]:
         def tensor(array: np.ndarray, dtype: torch.dtype = torch.float32) -> torch.Tensor:
             return torch.tensor(array, dtype=dtype, device=device)
@@ -75,7 +78,7 @@ class Ensemble:
 
         for start in range(0, max(len(inputs), 1), chunk):
             rows = slice(start, start + chunk)
-            mixture, piles = _averaged(members, twins, inputs[rows], widening[rows], trusts[:, rows])
+            mixture, piles = averaged(members, twins, inputs[rows], widening[rows], trusts[:, rows])
             if added is not None:
                 mixture = mixture.blurred(tensor(added[:, rows]).flatten())
             own_units = units if location is None else units.shifted(location[:, rows])
@@ -112,7 +115,7 @@ class Ensemble:
         return np.sum(parts, axis=0) if any(part.any() for part in parts) else None
 
 
-def _averaged(
+def averaged(
     members: Members, twins: Members | None, x: Inputs, widening: torch.Tensor, trusts: torch.Tensor
 ) -> Output:
     """The members' output, and their twins' for the rows that have lost cells."""

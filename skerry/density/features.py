@@ -83,11 +83,11 @@ class Feature:
         """The cells as numbers, and which are blank and which new beyond what training explains; None for none."""
         if self.kind != "text":
             values = as_numbers(column, self.name, self.kind, self.zoned)
-            return values, _unexplained(~np.isfinite(values), self.gap_share), None
+            return values, unexplained(~np.isfinite(values), self.gap_share), None
         codes, names = factorize(column)
         found = self._positions(names)[codes]
         blank = (np.array(names, object) == "")[codes]
-        return found, _unexplained(blank, self.gap_share), _unexplained((found == 0) & ~blank, self.rare_share)
+        return found, unexplained(blank, self.gap_share), unexplained((found == 0) & ~blank, self.rare_share)
 
     def is_gap(self, values: Any) -> Bools:
         """Which of the cells that `read` gave were blank."""
@@ -108,7 +108,7 @@ class Feature:
         return np.asarray(pd.Index(self.categories).get_indexer(names) + 1, np.int32)
 
 
-def _unexplained(cells: Bools, usual_share: float) -> Bools | None:
+def unexplained(cells: Bools, usual_share: float) -> Bools | None:
     """These cells, if training had next to none like them, or this table has far too many."""
     count, n = np.count_nonzero(cells), len(cells)
     if count == 0:

@@ -23,6 +23,7 @@ class Prediction:
     novelty: Tensor  # (n,), how far each row lies outside the training rows
     cause: Tensor  # (n,), the position in `Density.columns` of the column that it is furthest out in
     piles: Tensor | None = None  # (A + 1, N): each pile's probability and, last, the mixture's
+    steps: int = 1  # consecutive targets that make one curve, and so share their units
 
     def __len__(self) -> int:
         return len(self.novelty)

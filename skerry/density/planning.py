@@ -55,16 +55,22 @@ class Trained:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """All that is settled before training."""
+class Training:
+    """What networks need to train, whatever density they are for."""
 
-    encoder: Encoder
-    targets: Targets
-    trend: Trend | None
-    baseline: Baseline | None
     architecture: Architecture
     schedule: Schedule
     preset: Preset
+
+    @property
+    def styles(self) -> list[Style]:
+        """Those that need no trial, if any."""
+        return []
+
+    @property
+    def kinds(self) -> tuple[int, ...]:
+        """Of member, by their style's `follows`."""
+        return (1,)
 
     @property
     def twins_schedule(self) -> Schedule:
@@ -74,6 +80,21 @@ class Plan:
     def updates(self) -> int:
         """For each member, with its twin."""
         return self.schedule.updates + self.twins_schedule.updates
+
+
+@dataclass(frozen=True)
+class Plan(Training):
+    """All that is settled before training."""
+
+    encoder: Encoder
+    targets: Targets
+    trend: Trend | None
+    baseline: Baseline | None
+
+    @property
+    def kinds(self) -> tuple[int, ...]:
+        """With a time, new rows lie beyond the history, where only a baseline knows more than the trend."""
+        return (1, 0) if self.baseline and not self.trend else (1,)
 
     def assemble(self, groups: Sequence[Trained], sample: pd.DataFrame) -> Ensemble:
         """From the trained groups, and some of the training rows."""
@@ -162,22 +183,22 @@ def prepare(
         weights[origin],
     )
     architecture = replace(architecture, free_scales=scaling.free_scales(real, u))
-    plan = Plan(encoder, scaling.targets, scaling.trend, scaling.baseline, architecture, schedule, preset)
+    plan = Plan(architecture, schedule, preset, encoder, scaling.targets, scaling.trend, scaling.baseline)
     return plan, Lessons(examples, blanked)
 
 
-def choose_groups(plan: Plan, lessons: Lessons, compute: Compute) -> list[Group]:
+def choose_groups(plan: Training, lessons: Lessons, compute: Compute) -> list[Group]:
     """The members to train, in the groups that they train in."""
     recipe, members = RECIPES[plan.preset], []
-    # With a time, new rows lie beyond the history, where only a baseline knows more than the trend.
-    for follows in (1, 0) if plan.baseline and not plan.trend else (1,):
-        styles = _best_styles(plan, [replace(one, follows=follows) for one in recipe.styles], lessons.whole, compute)
+    for follows in plan.kinds:
+        tried = [replace(one, follows=follows) for one in recipe.styles]
+        styles = plan.styles or _best_styles(plan, tried, lessons.whole, compute)
         members += [Member(number, styles[number % len(styles)], (number % FOLDS,)) for number in range(recipe.members)]
     return _grouped(plan, members, compute)
 
 
 def train_group(
-    plan: Plan,
+    plan: Training,
     lessons: Lessons,
     group: Group,
     compute: Compute,
@@ -194,11 +215,16 @@ def train_group(
     return compute.map(work, [group])[0]
 
 
+def train_all(plan: Training, lessons: Lessons, compute: Compute) -> list[Trained]:
+    """What the pipeline's tasks do side by side, in one process."""
+    return compute.map(lambda group: train_group(plan, lessons, group, compute), choose_groups(plan, lessons, compute))
+
+
 def _trial(schedule: Schedule) -> Schedule:
     return replace(schedule, updates=max(schedule.updates // TRIAL_SHARE, min(schedule.updates, TRIAL_UPDATES)))
 
 
-def _best_styles(plan: Plan, styles: list[Style], examples: Examples, compute: Compute) -> list[Style]:
+def _best_styles(plan: Training, styles: list[Style], examples: Examples, compute: Compute) -> list[Style]:
     """The style that does best in a short trial, and the second if it is close.
 
     The trial is noisy, and unlike members average well.
@@ -212,7 +238,7 @@ def _best_styles(plan: Plan, styles: list[Style], examples: Examples, compute: C
     return [styles[i] for i in losses.argsort()[:2] if losses[i] <= losses.min() + CLOSE]
 
 
-def _grouped(plan: Plan, members: Sequence[Member], compute: Compute) -> list[Group]:
+def _grouped(plan: Training, members: Sequence[Member], compute: Compute) -> list[Group]:
     """A GPU takes all members as one group. On a CPU the groups are the same on any number of cores.
 
     Training magnifies rounding, and rounding depends on what a member is grouped with.

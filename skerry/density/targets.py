@@ -47,7 +47,7 @@ class Target:
         y = y[np.isfinite(y)]
         if len(y) == 0:
             raise Refusal(f"Target {name!r} has no label in the training rows. Add some, or leave it out.")
-        declared = _checked(name, y, bounds)
+        declared = checked_bounds(name, y, bounds)
         counted = cls(name, lattice=Lattice.find(y))
         u = counted.count(y)
         whole = bool((u == u.round()).all() and np.ptp(u) < MOST_COUNTED)
@@ -178,7 +178,7 @@ def _still_positive(target: Target, y: Floats) -> bool:
     return target.lower > 0 and bool(np.nanmin(y) >= 0) and not (target.lattice and target.lattice.origin < 0)
 
 
-def _checked(name: str, y: Floats, bounds: Bounds) -> tuple[float, float]:
+def checked_bounds(name: str, y: Floats, bounds: Bounds) -> tuple[float, float]:
     lower = -np.inf if bounds[0] is None else bounds[0]
     upper = np.inf if bounds[1] is None else bounds[1]
     if y.min() < lower or y.max() > upper:

@@ -5,6 +5,7 @@ These names are a promise to saved models. The classes may change freely, as lon
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from skerry.density.encoding import Encoder
 from skerry.density.ensemble import Ensemble
 from skerry.density.features import Feature
 from skerry.density.head import Head
+from skerry.density.interface import Density
 from skerry.density.lattice import Lattice
 from skerry.density.network import Architecture, Members
 from skerry.density.reading import Reading
@@ -113,33 +115,17 @@ NETWORK = {
 
 
 def write(model: Model) -> tuple[Json, Tensors]:
-    ensemble, calibration = model.ensemble, model.shaped("pieces").calibration
-    content = {
-        "params": _written(model.params, PARAMS),
-        "origin": _written(model.origin, ORIGIN) | _written(model.origin.span, SPAN),
-        "profiles": [{"feature": one.feature.name} | _written(one, PROFILE) for one in model.origin.profiles],
-        "features": [_written(feature, FEATURE) for feature in ensemble.encoder.features],
+    ensemble = model.ensemble
+    content, arrays = write_shared(model, ensemble.members, ensemble.twins)
+    content |= {
+        "profiles": [{"feature": one.feature.name} | written(one, PROFILE) for one in model.origin.profiles],
+        "features": [written(feature, FEATURE) for feature in ensemble.encoder.features],
         "left_out": to_json(ensemble.encoder.left_out),
-        "targets": [_target_written(target) for target in ensemble.targets.each],
+        "targets": [target_written(target) for target in ensemble.targets.each],
         "trend": ensemble.trend and _trend_written(ensemble.trend),
-        "network": _written(ensemble.members.architecture, NETWORK),
-        "head": _written(model.predictor.head, HEAD),
         "baseline": ensemble.baseline and _baseline_written(ensemble.baseline),
-        "calibration": _calibration_written(calibration),
     }
-    arrays = {
-        "features.whitening": ensemble.encoder.whitening,
-        "head.weights": model.predictor.head.weights,
-        "head.tails": model.predictor.tails.scores,
-        "features.strangeness": ensemble.strangeness,
-        **_calibration_arrays(calibration),
-    }
-    if further := model.further:
-        arrays |= {f"calibration.{shape}": further.depths[shape] for shape in OTHER_SHAPES}
-        arrays["calibration.ranks"] = further.ranks
-    for name, networks in {"network": ensemble.members, "twins": ensemble.twins}.items():
-        if networks:
-            arrays |= {f"{name}.{key}": getattr(networks, attribute) for key, attribute in NETWORK_TENSORS.items()}
+    arrays |= {"features.whitening": ensemble.encoder.whitening, "features.strangeness": ensemble.strangeness}
     for name, trend in {
         "trend": ensemble.trend,
         "baseline": ensemble.baseline.trend if ensemble.baseline else None,
@@ -148,33 +134,64 @@ def write(model: Model) -> tuple[Json, Tensors]:
             arrays |= {f"{name}.{key}": getattr(trend, attribute) for key, attribute in TREND_TENSORS.items()}
     if model.kept:
         arrays |= _kept_written(model.kept)
-    return content, _own_tensors(arrays)
+    return content, own_tensors(arrays)
 
 
 def read(content: Json, tensors: Tensors) -> Model:
-    features = {saved["name"]: Feature(**_read(saved, FEATURE)) for saved in content["features"]}
-    architecture = Architecture(**_read(content["network"], NETWORK))
+    features = {saved["name"]: Feature(**read_keys(saved, FEATURE)) for saved in content["features"]}
     ensemble = Ensemble(
         Encoder(tuple(features.values()), tensors["features.whitening"], from_json(content["left_out"])),
-        Targets(tuple(map(_target_read, content["targets"]))),
-        _networks_read(architecture, "network", tensors),
-        _networks_read(architecture, "twins", tensors) if "twins.weights" in tensors else None,
+        Targets(tuple(map(target_read, content["targets"]))),
+        *networks_read(content, tensors),
         content["trend"] and _trend_read(content["trend"], "trend", tensors),
         _optional(tensors, "features.strangeness"),
         content["baseline"] and _baseline_read(content["baseline"], tensors),
     )
-    head = Head(tensors["head.weights"], **_read(content["head"], HEAD))
-    tails = Tails(tensors["head.tails"].numpy())
-    profiles = tuple(Profile(features[saved["feature"]], **_read(saved, PROFILE)) for saved in content["profiles"])
-    calibration = _calibration_read(content["calibration"], tensors, tails)
-    params = Params(**_read(content["params"], PARAMS))
-    origin = Origin(**_read(content["origin"], ORIGIN), profiles=profiles, span=Span(**_read(content["origin"], SPAN)))
     kept = _kept_read(tensors, ensemble.encoder) if "kept.rows" in tensors else None
-    further = None
-    if "calibration.ranks" in tensors:
-        depths = {shape: tensors[f"calibration.{shape}"].numpy() for shape in OTHER_SHAPES}
-        further = Further(depths | {"pieces": calibration.depths}, tensors["calibration.ranks"].numpy())
-    return Model(Predictor(ensemble, head, tails), params, origin, calibration, kept, further)
+    model = read_shared(content, tensors, ensemble, kept)
+    profiles = tuple(Profile(features[saved["feature"]], **read_keys(saved, PROFILE)) for saved in content["profiles"])
+    return replace(model, origin=replace(model.origin, profiles=profiles))
+
+
+def write_shared(model: Model, members: Members, twins: Members | None) -> tuple[Json, dict[str, Any]]:
+    """What a model has whatever its density is."""
+    content = {
+        "params": written(model.params, PARAMS),
+        "origin": written(model.origin, ORIGIN) | written(model.origin.span, SPAN),
+        "network": written(members.architecture, NETWORK),
+        "head": written(model.predictor.head, HEAD),
+        "calibration": _calibration_written(model.calibration),
+    }
+    arrays = {"head.weights": model.predictor.head.weights, "head.tails": model.predictor.tails.scores}
+    for name, networks in {"network": members, "twins": twins}.items():
+        if networks:
+            arrays |= {f"{name}.{key}": getattr(networks, attribute) for key, attribute in NETWORK_TENSORS.items()}
+    return content, arrays | calibrated_arrays(model)
+
+
+def read_shared(content: Json, tensors: Tensors, density: Density, kept: Kept | None) -> Model:
+    head = Head(tensors["head.weights"], **read_keys(content["head"], HEAD))
+    tails = Tails(tensors["head.tails"].numpy())
+    calibration, further = calibrated_read(content, tensors, tails)
+    origin = Origin(**read_keys(content["origin"], ORIGIN), span=Span(**read_keys(content["origin"], SPAN)))
+    params = Params(**read_keys(content["params"], PARAMS))
+    return Model(Predictor(density, head, tails), params, origin, calibration, kept, further)
+
+
+def calibrated_arrays(model: Model) -> dict[str, Any]:
+    arrays = _calibration_arrays(model.shaped("pieces").calibration)
+    if further := model.further:
+        arrays |= {f"calibration.{shape}": further.depths[shape] for shape in OTHER_SHAPES}
+        arrays["calibration.ranks"] = further.ranks
+    return arrays
+
+
+def calibrated_read(content: Json, tensors: Tensors, tails: Tails) -> tuple[Calibration, Further | None]:
+    calibration = _calibration_read(content["calibration"], tensors, tails)
+    if "calibration.ranks" not in tensors:
+        return calibration, None
+    depths = {shape: tensors[f"calibration.{shape}"].numpy() for shape in OTHER_SHAPES}
+    return calibration, Further(depths | {"pieces": calibration.depths}, tensors["calibration.ranks"].numpy())
 
 
 def write_calibrator(calibrated: Calibrated, params: Json) -> tuple[Json, Tensors]:
@@ -182,16 +199,16 @@ def write_calibrator(calibrated: Calibrated, params: Json) -> tuple[Json, Tensor
     calibration = calibrated.calibration
     content = {
         "params": {key: to_json(params[name]) for key, name in PARAMS.items() if name in params},
-        "targets": [_target_written(target) for target in calibrated.targets.each],
+        "targets": [target_written(target) for target in calibrated.targets.each],
         "calibration": _calibration_written(calibration),
         "scaled": calibrated.is_scaled,
     }
     arrays = {"tails": calibration.tails.scores, "scores": calibrated.scores}
-    return content, _own_tensors(arrays | _calibration_arrays(calibration))
+    return content, own_tensors(arrays | _calibration_arrays(calibration))
 
 
 def read_calibrator(content: Json, tensors: Tensors) -> tuple[Calibrated, Json]:
-    targets = Targets(tuple(map(_target_read, content["targets"])))
+    targets = Targets(tuple(map(target_read, content["targets"])))
     calibration = _calibration_read(content["calibration"], tensors, Tails(tensors["tails"].numpy()))
     params = {PARAMS[key]: from_json(value) for key, value in content["params"].items()}
     return Calibrated(targets, calibration, tensors["scores"].numpy(), content["scaled"]), params
@@ -210,37 +227,45 @@ def _calibration_read(saved: Json, tensors: Tensors, tails: Tails) -> Calibratio
     return Calibration(saved["method"], tails, segment_names=tuple(saved["segments"]), sides=saved["sides"], **arrays)
 
 
-def _target_written(target: Target) -> Json:
-    return _written(target, TARGET) | {"lattice": target.lattice and _written(target.lattice, LATTICE)}
+def target_written(target: Target) -> Json:
+    return written(target, TARGET) | {"lattice": target.lattice and written(target.lattice, LATTICE)}
 
 
-def _target_read(saved: Json) -> Target:
-    return Target(**_read(saved, TARGET), lattice=saved["lattice"] and Lattice(**_read(saved["lattice"], LATTICE)))
+def target_read(saved: Json) -> Target:
+    return Target(
+        **read_keys(saved, TARGET), lattice=saved["lattice"] and Lattice(**read_keys(saved["lattice"], LATTICE))
+    )
 
 
-def _networks_read(architecture: Architecture, name: str, tensors: Tensors) -> Members:
-    return Members(architecture, **{attribute: tensors[f"{name}.{key}"] for key, attribute in NETWORK_TENSORS.items()})
+def networks_read(content: Json, tensors: Tensors) -> tuple[Members, Members | None]:
+    """The members and their twins."""
+
+    def named(name: str) -> Members:
+        parts = {attribute: tensors[f"{name}.{key}"] for key, attribute in NETWORK_TENSORS.items()}
+        return Members(Architecture(**read_keys(content["network"], NETWORK)), **parts)
+
+    return named("network"), named("twins") if "twins.weights" in tensors else None
 
 
 def _trend_written(trend: Trend) -> Json:
-    return _written(trend, TREND) | {"courses": [_written(course, COURSE) for course in trend.courses]}
+    return written(trend, TREND) | {"courses": [written(course, COURSE) for course in trend.courses]}
 
 
 def _trend_read(saved: Json, name: str, tensors: Tensors) -> Trend:
     arrays = {attribute: _optional(tensors, f"{name}.{key}") for key, attribute in TREND_TENSORS.items()}
-    courses = tuple(Course(**_read(course, COURSE)) for course in saved["courses"])
-    return Trend(**_read(saved, TREND), courses=courses, **arrays)
+    courses = tuple(Course(**read_keys(course, COURSE)) for course in saved["courses"])
+    return Trend(**read_keys(saved, TREND), courses=courses, **arrays)
 
 
 def _baseline_written(baseline: Baseline) -> Json:
-    habits = [_written(one, HABITS) for one in baseline.habits]
-    return _written(baseline, BASELINE) | {"habits": habits, "trend": baseline.trend and _trend_written(baseline.trend)}
+    habits = [written(one, HABITS) for one in baseline.habits]
+    return written(baseline, BASELINE) | {"habits": habits, "trend": baseline.trend and _trend_written(baseline.trend)}
 
 
 def _baseline_read(saved: Json, tensors: Tensors) -> Baseline:
-    habits = tuple(Habits(**_read(one, HABITS)) for one in saved["habits"])
+    habits = tuple(Habits(**read_keys(one, HABITS)) for one in saved["habits"])
     trend = saved["trend"] and _trend_read(saved["trend"], "baseline", tensors)
-    return Baseline(**_read(saved, BASELINE), habits=habits, trend=trend)
+    return Baseline(**read_keys(saved, BASELINE), habits=habits, trend=trend)
 
 
 def _kept_written(kept: Kept) -> dict[str, Any]:
@@ -258,11 +283,11 @@ def _kept_read(tensors: Tensors, encoder: Encoder) -> Kept:
     return Kept(rows, Reading(len(y), typed, {j: cells for j, cells in enumerate(lost) if cells.any()}), y)
 
 
-def _written(part: object, keys: Mapping[str, str]) -> Json:
+def written(part: object, keys: Mapping[str, str]) -> Json:
     return {key: to_json(getattr(part, attribute)) for key, attribute in keys.items()}
 
 
-def _read(saved: Json, keys: Mapping[str, str]) -> dict[str, Any]:
+def read_keys(saved: Json, keys: Mapping[str, str]) -> dict[str, Any]:
     return {attribute: from_json(saved[key]) for key, attribute in keys.items()}
 
 
@@ -287,7 +312,7 @@ def from_json(value: Any) -> Any:
     return value
 
 
-def _own_tensors(arrays: Mapping[str, Any]) -> Tensors:
+def own_tensors(arrays: Mapping[str, Any]) -> Tensors:
     """safetensors takes only contiguous tensors that share no memory."""
     present = ((name, np.asarray(array)) for name, array in arrays.items() if array is not None)
     return {name: torch.from_numpy(np.array(array, order="C")) for name, array in present}

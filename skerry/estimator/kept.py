@@ -130,7 +130,8 @@ class Kept:
 
     def _gaps(self, predictor: Predictor, lost: Mapping[int, Bools]) -> Ints:
         """The rows that have gaps of their own in all these features."""
-        assert isinstance(predictor.density, Ensemble)
+        if not isinstance(predictor.density, Ensemble):
+            return np.zeros(0, np.int64)
         features = predictor.density.encoder.features
         return np.flatnonzero(np.all([features[j].is_gap(self.reading.values[j]) for j in lost], axis=0))
 

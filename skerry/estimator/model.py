@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 import pandas as pd
@@ -22,11 +22,14 @@ from skerry.density.compute import Compute
 from skerry.density.ensemble import Ensemble
 from skerry.density.reading import Reading
 from skerry.density.targets import Declared, Targets
+from skerry.density.trend import Trend
 from skerry.errors import Refusal
 from skerry.estimator.kept import Adjustment, Kept
 from skerry.estimator.limits import Limits
 from skerry.monitoring.drift import Profile
 from skerry.monitoring.tracking import Tracking
+from skerry.series.density import Horizon, part_of
+from skerry.series.framing import STATISTICS, Part
 
 
 @dataclass(frozen=True)
@@ -79,14 +82,49 @@ class Fitted:
         return self.predictor.density.targets
 
     @property
-    def ensemble(self) -> Ensemble:
-        assert isinstance(self.predictor.density, Ensemble), "a model holds Skerry's own density"
+    def density(self) -> Ensemble | Horizon:
+        assert isinstance(self.predictor.density, Ensemble | Horizon), "a model holds one of Skerry's own densities"
         return self.predictor.density
+
+    @property
+    def ensemble(self) -> Ensemble:
+        assert isinstance(self.predictor.density, Ensemble), "this is not asked of forecasts"
+        return self.predictor.density
+
+    @property
+    def horizon(self) -> Horizon:
+        assert isinstance(self.predictor.density, Horizon), "this is asked only of forecasts"
+        return self.predictor.density
+
+    @property
+    def trend(self) -> Trend | None:
+        return self.density.trend if isinstance(self.density, Ensemble) else None
+
+    def lifted(self, y: Floats) -> Self:
+        """Without the bounds that were only inferred, and that these labels pass."""
+        return replace(self, predictor=replace(self.predictor, density=self.density.lifted(y, self.params.bounds)))
 
     def calibrated(self, rows: Rows, method: Method, levels: Sequence[float], compute: Compute) -> "Model":
         """A model for any level. It is refused unless these `levels` can be met."""
-        density = replace(self.ensemble, targets=self.targets.lifted(rows.y, self.params.bounds))
-        predictor = replace(self.predictor, density=density, shape="pieces")
+        predictor = replace(self.lifted(rows.y).predictor, shape="pieces")
+        density = predictor.density
+        if not isinstance(density, Horizon):
+            return self._calibrated(predictor, rows, method, levels, compute)
+        curve = self._calibrated(
+            replace(predictor, tails=density.pooled(predictor.tails)), rows, method, levels, compute
+        )
+        totals, kept = {}, curve.kept
+        assert kept
+        for name in STATISTICS:
+            own = replace(rows, y=density.framing.labels(rows.y, name))
+            model = self._calibrated(part_of(curve.predictor, name), own, method, levels, compute)
+            totals[name] = replace(model, kept=replace(kept, y=own.y[kept.rows]))
+        return replace(curve, totals=totals)
+
+    def _calibrated(
+        self, predictor: Predictor, rows: Rows, method: Method, levels: Sequence[float], compute: Compute
+    ) -> "Model":
+        density = predictor.density
         reading = density.read(rows.table)
         calibration = Calibration.of(Disjoint(predictor, reading, compute), rows, predictor.tails, method)
         calibration.nested(levels)
@@ -118,7 +156,23 @@ class Model(Fitted):
     calibration: Calibration
     kept: Kept | None  # None for a model that was calibrated in format 1
     further: Further | None = None  # likewise
+    totals: Mapping[Part, "Model"] = field(default_factory=dict)  # of a forecast: its total's and its peak's
     _shaped: dict[SetShape, "Model"] = field(default_factory=dict, init=False, repr=False, compare=False)
+
+    @property
+    def parts(self) -> list["Model"]:
+        """Itself and, of a forecast, the total's and the peak's."""
+        return [self, *self.totals.values()]
+
+    @property
+    def overlap(self) -> int:
+        """How many nights' records have labels in common."""
+        return self.density.framing.overlap if isinstance(self.density, Horizon) else 1
+
+    def own_rows(self, rows: Rows) -> Rows:
+        """With its part's labels, from those of whole curves."""
+        density = self.density
+        return replace(rows, y=density.framing.labels(rows.y, density.part)) if isinstance(density, Horizon) else rows
 
     def shaped(self, shape: SetShape) -> "Model":
         """The same model, whose sets have this shape."""
@@ -128,7 +182,8 @@ class Model(Fitted):
             predictor, depths = replace(self.predictor, shape=shape), self.asked_further().depths[shape]
             calibration = replace(self.calibration, tails=predictor.own_tails, depths=depths)
             kept = self.kept and replace(self.kept)  # which has remembered nothing yet
-            self._shaped[shape] = replace(self, predictor=predictor, calibration=calibration, kept=kept)
+            totals = {name: model.shaped(shape) for name, model in self.totals.items()}
+            self._shaped[shape] = replace(self, predictor=predictor, calibration=calibration, kept=kept, totals=totals)
         return self._shaped[shape]
 
     def asked_further(self) -> Further:

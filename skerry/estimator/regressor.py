@@ -1,7 +1,6 @@
 """`DisjointRegressor`."""
 
 from dataclasses import replace
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -10,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import r2_score
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skerry.arrays import Floats
@@ -21,14 +20,15 @@ from skerry.conformal.predictor import Predictor, Sample
 from skerry.conformal.ranks import needed_for
 from skerry.conformal.rows import Rows
 from skerry.density import planning
-from skerry.density.baseline import Named, as_named
+from skerry.density.baseline import Named
 from skerry.density.compute import Compute
 from skerry.density.splits import CALIBRATION_SHARE, hold_out
 from skerry.density.targets import Declared
 from skerry.errors import Refusal
 from skerry.estimator.distribution import PredictionDistribution
 from skerry.estimator.explaining import explain
-from skerry.estimator.model import Fitted, Model, Origin, Params
+from skerry.estimator.model import Fitted, Model, Origin
+from skerry.estimator.parameters import checked_seed, params_of
 from skerry.estimator.saving import load_model, save_model
 from skerry.estimator.sets import Densities, PredictionSets
 from skerry.frames import as_entities, as_labels, as_segments, as_table, as_weights, check_order, check_rows, index_of
@@ -98,16 +98,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         `segments`, the level holds within each. With `sample_weight`, it is the share of the weight that is covered.
         Their `_cal` twins describe the rows of `X_cal`.
         """
-        for name, choices in {
-            "shape": SetShape,
-            "preset": Preset,
-            "objective": Objective,
-            "calibration": Method,
-        }.items():
-            check_choice(name, getattr(self, name), choices)
-        compute = self._compute()
-        level = check_level(self.level)
-        seed = int(check_random_state(self.random_state).randint(2**31))
+        seed, compute, level = checked_seed(self), self._compute(), self.level
         beside = {"groups": groups, "segments": segments, "sample_weight": sample_weight}
         beside_cal = {"groups_cal": groups_cal, "segments_cal": segments_cal, "sample_weight_cal": sample_weight_cal}
         check_order(X=X, y=y, **beside)
@@ -139,7 +130,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         rows = rows[np.flatnonzero(~np.isnan(rows.y).all(1))]
         flat = len(getattr(y, "shape", None) or np.asarray(y).shape) == 1
         origin = Origin(tuple(table.columns), named, flat, len(rows))
-        fitted = Fitted(self._train(rows, names, seed, compute), self._params(), origin)
+        fitted = Fitted(self._train(rows, names, seed, compute), params_of(self), origin)
         return self._adopt(fitted.calibrated(calibration_rows, self.calibration, [level], compute))
 
     def conformalize(
@@ -211,7 +202,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 
     def save(self, folder: str | PathLike[str]) -> None:
         check_is_fitted(self)
-        save_model(Path(folder), replace(self.model_, params=self._params()))
+        save_model(Path(folder), replace(self.model_, params=params_of(self)))
 
     @classmethod
     def load(cls, folder: str | PathLike[str]) -> Self:
@@ -239,8 +230,7 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
             weight=rows.weight,
             baseline=self.baseline,
         )
-        groups = planning.choose_groups(plan, lessons, compute)
-        members = compute.map(lambda group: planning.train_group(plan, lessons, group, compute), groups)
+        members = planning.train_all(plan, lessons, compute)
         sample = Sample.draw(rows.table, len(names), seed)
         return Predictor.fit(plan.assemble(members, sample.table), sample, self.objective)
 
@@ -257,19 +247,6 @@ class DisjointRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
     def _shaped(self, shape: SetShape | None) -> Model:
         check_choice("shape", shape := self.shape if shape is None else shape, SetShape)
         return self.model_.shaped(shape)
-
-    def _params(self) -> Params:
-        seed = int(self.random_state) if isinstance(self.random_state, Integral) else None
-        return Params(
-            self.level,
-            self.preset,
-            self.objective,
-            self.calibration,
-            self.bounds,
-            seed,
-            self.shape,
-            as_named(self.baseline),
-        )
 
     def _compute(self) -> Compute:
         return Compute.choose(self.device, self.n_jobs)

@@ -10,7 +10,7 @@ from safetensors.torch import load, save
 
 from skerry.conformal.residuals import Calibrated
 from skerry.errors import Refusal
-from skerry.estimator import document, upgrades
+from skerry.estimator import document, forecast_document, upgrades
 from skerry.estimator.document import Json, Tensors
 from skerry.estimator.model import Model
 
@@ -20,12 +20,19 @@ DIGITS = 16  # of the weights' SHA-256, in their file's name: enough to show dam
 
 
 def save_model(folder: Path, model: Model) -> None:
-    _save(folder, "DisjointRegressor", *document.write(model))
+    if model.totals:
+        _save(folder, "Forecaster", *forecast_document.write(model))
+    else:
+        _save(folder, "DisjointRegressor", *document.write(model))
 
 
 def load_model(folder: Path) -> Model:
     """A model of this format or an earlier one. The folder is left as it is."""
     return _load(folder, "DisjointRegressor", document.read)
+
+
+def load_forecaster(folder: Path) -> Model:
+    return _load(folder, "Forecaster", forecast_document.read)
 
 
 def save_calibrator(folder: Path, calibrated: Calibrated, params: Json) -> None:

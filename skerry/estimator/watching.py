@@ -81,6 +81,7 @@ def promise_of(model: Model, level: float, compute: Compute) -> Promise:
         calibration_rows=calibration.worth,
         joint_miss=float(joint),
         each_miss=each,
+        overlap=model.overlap,
         segment_rows={name: n for name, n in zip(calibration.segment_names, counts, strict=True) if n >= MIN_SEGMENT},
     )
 

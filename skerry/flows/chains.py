@@ -9,6 +9,7 @@ from skerry.estimator.model import ALL_ROWS, Model, Span
 from skerry.flows import tasks, workers
 from skerry.monitoring.afresh import Afresh
 from skerry.storage.store import Store
+from skerry.tasks.frame import Framed
 from skerry.tasks.gate import Ruling, spans
 from skerry.tasks.plan import Planned
 from skerry.tasks.progress import bar
@@ -22,6 +23,11 @@ from skerry.tasks.validate import Validated
 def checked(store: Store, path: Path, *, advise: bool = False) -> Validated:
     """ingest → validate"""
     return tasks.validate(store, tasks.ingest(store, path, advise=advise))
+
+
+def framed(store: Store, now: datetime, after: object) -> Framed | None:
+    """frame, in a forecasting workspace"""
+    return tasks.frame(store, now, **tasks.after(after)) if store.schema.framing else None
 
 
 def train_groups(store: Store, planned: Planned) -> list[Trained]:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from skerry.monitoring.verdict import ALARMING, Verdict
+from skerry.tasks.frame import Framed
 from skerry.tasks.monitor import Watch
 from skerry.tasks.publish import Scored
 from skerry.tasks.register import Registered
@@ -17,6 +18,7 @@ class Done:
     refused: dict[str, str] = field(default_factory=dict)  # inbox files, with their reasons
     left: list[str] = field(default_factory=list)  # and those that are still being written
     lost: list[str] = field(default_factory=list)  # published files that are damaged or deleted
+    framed: Framed | None = None
     watch: Watch | None = None
     not_retrained: str | None = None  # why a retraining that was due was refused
     trained: Registered | None = None

@@ -10,7 +10,7 @@ from skerry.flows import tasks
 from skerry.flows.done import Done
 from skerry.flows.served import workspace_id
 from skerry.flows.summary import summary
-from skerry.monitoring.findings import Standing
+from skerry.monitoring.findings import Standings
 from skerry.report.facts import Kind
 from skerry.report.lines import printable
 from skerry.storage.store import Store
@@ -25,7 +25,7 @@ DESCRIPTIONS = {
 LONGEST_NAME = 40  # of a workspace in an artifact's key, which has to fit a column of the UI
 
 
-def reported(store: Store, done: Done, kind: Kind, now: datetime, replay: Standing | None = None) -> Done:
+def reported(store: Store, done: Done, kind: Kind, now: datetime, replay: Standings | None = None) -> Done:
     """conclude → report, with its sections as artifacts"""
     done.verdict = tasks.conclude(store, now, kind, replay, **tasks.after([done.trained, done.scored]))
     built = tasks.report(store, kind, **tasks.after(done.verdict))

@@ -17,6 +17,7 @@ from skerry.storage.store import Store, opened
 from skerry.tasks import inbox, progress
 from skerry.tasks.monitor import Watch
 from skerry.tasks.replay import History
+from skerry.tasks.series_replay import SeriesHistory
 from skerry.tasks.store import Mode
 from skerry.tasks.validate import check_rules
 
@@ -46,8 +47,10 @@ def run(workspace: Path, file: Path, score: list[Path], mode: Mode = None) -> Do
 
         # These are stored after training, so that any labels in them stay unseen.
         new = [tasks.store(store, rows, now, mode, to="score") for rows in to_score]
-        scored = chains.score(store, now, [trained, *new], [one.seq for one in new], renew_from=stored.seq)
-        return ending.reported(store, Done([stored, *new], trained=trained, scored=scored), "training", now)
+        done = Done([stored, *new], trained=trained, framed=chains.framed(store, now, [trained, *new]))
+        files = [one.seq for one in new]
+        done.scored = chains.score(store, now, done.framed or [trained, *new], files, renew_from=stored.seq)
+        return ending.reported(store, done, "training", now)
 
 
 @flow(name="skerry-ingest")
@@ -92,9 +95,10 @@ def score(workspace: Path, files: list[Path] | None = None) -> Done:
         now = _now()
         valid = [chains.checked(store, path) for path in files or ()]
         stored = [tasks.store(store, rows, now, to="score") for rows in valid]
-        scored = chains.score(store, now, stored, [one.seq for one in stored])
+        framed = chains.framed(store, now, stored)
+        scored = chains.score(store, now, framed or stored, [one.seq for one in stored])
         verdict = tasks.conclude(store, now, "scoring", **tasks.after(scored))
-        return ending.summed_up(store, Done(stored, scored=scored, verdict=verdict))
+        return ending.summed_up(store, Done(stored, framed=framed, scored=scored, verdict=verdict))
 
 
 @flow(name="skerry-nightly")
@@ -134,13 +138,14 @@ def retrain(workspace: Path, only_if_due: bool = False, as_of: datetime | None =
 def backtest(workspace: Path, file: Path, warmup: timedelta, label_delay: timedelta) -> Done:
     """Replay a file's history through the nightly code."""
     with opened(workspace) as store, store.kept_warm():
-        history = History(store, chains.checked(store, file), warmup, label_delay)
+        replay = SeriesHistory if store.schema.framing else History
+        history = replay(store, chains.checked(store, file), warmup, label_delay)
         start = history.start
         stored = tasks.store(store, history.labelled_at_start(), start, to="train")
         waiting = tasks.store(store, history.unlabelled_at_start(), start)
         model = chains.new_model(store, tasks.split(store, start, **tasks.after(stored)))
         trained = chains.adopt(store, model, start, "trained on the warm-up")
-        chains.score(store, start, [trained, waiting])
+        chains.score(store, start, chains.framed(store, start, [trained, waiting]) or [trained, waiting])
         for now in progress.by_date("Replaying", history.nights()):
             done = Done([tasks.store(store, rows, now) for rows in history.arrivals(now)])
             _night(store, now, done, retrain_here=True)
@@ -178,7 +183,8 @@ def _night(store: Store, now: datetime, done: Done, *, retrain_here: bool) -> No
 
     Records are scored first, so that a retraining delays no answer, unless the champion has learned wrong labels.
     """
-    done.watch = watch = tasks.monitor(store, now, **tasks.after(done.ingested))
+    done.framed = chains.framed(store, now, done.ingested)
+    done.watch = watch = tasks.monitor(store, now, **tasks.after(done.framed or done.ingested))
     if watch.is_spoiled:
         try:
             _retrain(store, now, done, watch)

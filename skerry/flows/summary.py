@@ -5,11 +5,13 @@ from typing import TYPE_CHECKING
 
 from skerry.choices import SIDES
 from skerry.report.lines import coverage_words, some, table_lines, verdict_lines
+from skerry.series.framing import STATISTICS
 
 if TYPE_CHECKING:
     from skerry.flows.done import Done
     from skerry.settings import Settings
     from skerry.storage.store import Store
+    from skerry.tasks.frame import Framed
     from skerry.tasks.monitor import Watch
     from skerry.tasks.publish import Scored
     from skerry.tasks.register import Registered
@@ -43,19 +45,26 @@ def summary(done: "Done", store: "Store") -> Iterator[str]:
     if done.policies:
         yield from _policies(done.policies)
     if (scored := done.scored) and scored.records:
-        yield from _scored(scored)
+        yield from _scored(scored, done.framed)
+    elif scored and done.framed:
+        yield f"The forecasts from {done.framed.origin} stand, as nothing has come that would change them."
     elif scored:
         hint = " Score new ones with `skerry score FILE`." if done.trained and not done.watch else ""
         yield f"No record was waiting to be scored.{hint}"
+    if done.framed and (stopped := done.framed.stopped):
+        yield f"  {len(stopped):,} series have stopped, and get no forecast: {some(stopped, MOST_WIDTHS)}."
     if done.verdict:
         yield from verdict_lines(done.verdict)
     if done.report:
         yield f"Report  {done.report}"
 
 
-def _scored(scored: "Scored") -> Iterator[str]:
+def _scored(scored: "Scored", framed: "Framed | None") -> Iterator[str]:
     unusual = f" ({scored.unusual:,} unusual)" if scored.unusual else ""
-    yield f"Scored {scored.records:,} records{unusual} with version {scored.model_version}."
+    what = (
+        f"Forecast {scored.records:,} series from {framed.origin}" if framed else f"Scored {scored.records:,} records"
+    )
+    yield f"{what}{unusual} with version {scored.model_version}."
     if scored.causes:
         causes = [f"{name} ({count:,})" for name, count in scored.causes.most_common()]
         yield f"  Blank, new or out of range, unlike in training: {some(causes)}. Those records' sets are wider for it."
@@ -111,6 +120,8 @@ def _trained(trained: "Registered", settings: "Settings") -> Iterator[str]:
         yield f"  Left out: {some([f'{name} ({reason})' for name, reason in trained.left_out.items()])}"
     for level, rows in evaluation.coverage.items():
         for row in (row for row in rows if row.scope == "joint"):
+            yield f"  Test {coverage_words(vars(row) | {'level': level})}"
+        for row in (row for row in rows if row.scope in STATISTICS):
             yield f"  Test {coverage_words(vars(row) | {'level': level})}"
         if marginal:
             worst = min(row.picp for row in rows if row.scope == "target")

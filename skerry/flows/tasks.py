@@ -11,6 +11,7 @@ from prefect.client.schemas.objects import State
 from skerry.tasks import calibrate as _calibrate
 from skerry.tasks import conclude as _conclude
 from skerry.tasks import evaluate as _evaluate
+from skerry.tasks import frame as _frame
 from skerry.tasks import gate as _gate
 from skerry.tasks import head as _head
 from skerry.tasks import ingest as _ingest
@@ -70,6 +71,7 @@ def after(result: object) -> dict[str, Any]:
 ingest = _task("ingest", _ingest.ingest, "{path.name}")
 validate = _task("validate", _validate.validate, "{staged.name}")
 store = _task("store", _store.store_file, "{validated.staged.name}", commits=True)
+frame = _task("frame", _frame.frame, commits=True)
 split = _task("split", _split.split, commits=True)
 plan = _task("plan", _plan.plan)
 train = _task("train", _train.train, "group {group}")

@@ -1,12 +1,13 @@
 """Turns groups, segments and text into codes."""
 
 import unicodedata
+import zlib
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skerry.arrays import Ints
+from skerry.arrays import Floats, Ints
 from skerry.frames.rows import check_rows
 from skerry.frames.tables import as_frame
 
@@ -48,3 +49,9 @@ def category(value: object) -> str:
     if isinstance(value, float | np.floating) and float(value).is_integer():
         value = int(value)
     return "" if pd.isna(value) else unicodedata.normalize("NFKC", str(value)).strip().casefold()
+
+
+def text_numbers(column: pd.Series) -> Floats:
+    """A number for each category that is the same in every table, and NaN for a gap."""
+    codes, names = factorize(column)
+    return np.array([zlib.crc32(name.encode(errors="replace")) if name else np.nan for name in names], float)[codes]

@@ -49,6 +49,7 @@ class Promise:
     joint_miss: float  # what the calibration rows gave, which with ties or Bonferroni is less than 1 − level
     each_miss: Floats  # (T,)
     segment_rows: Mapping[str, int] = field(default_factory=dict)  # for those with a threshold of their own
+    overlap: int = 1  # how many nights' records have labels in common, as forecasts do
 
 
 def tolerated(level: float, calibration_rows: int) -> float:
@@ -135,7 +136,9 @@ class _Stratum:
     independent: Floats  # the effective rows if a night's had nothing in common
 
     @classmethod
-    def of(cls, column: _Column, rows: Ints, weights: Floats, segment: str | None, tolerance: float) -> Self:
+    def of(
+        cls, column: _Column, rows: Ints, weights: Floats, segment: str | None, tolerance: float, overlap: int
+    ) -> Self:
         missed, turns, weights = column.missed[rows], column.turns[rows], weights[rows]
         night = numbered(turns)
         (correlation,) = Nights.of(night, missed[:, None]).correlation()
@@ -154,8 +157,8 @@ class _Stratum:
             correlation=float(correlation),
             rows=newest_first(None).cumsum().astype(int),
             rates=newest_first(weights * missed).cumsum() / totals.cumsum(),
-            effective=effective_rows(totals, squares, correlation),
-            independent=effective_rows(totals, squares, 0.0),
+            effective=effective_rows(totals, squares, correlation, overlap),
+            independent=effective_rows(totals, squares, 0.0, overlap),
         )
 
     def over(self, nights: int) -> Measured:
@@ -203,7 +206,7 @@ def _strata(judged: Judged, promise: Promise, is_joint: bool) -> Iterator[_Strat
         for column in columns:
             known = rows[~np.isnan(column.missed[rows])]
             if len(known) >= fewest:
-                yield _Stratum.of(column, known, judged.weights, segment, tolerance)
+                yield _Stratum.of(column, known, judged.weights, segment, tolerance, promise.overlap)
 
 
 def _segments(judged: Judged, promise: Promise) -> Iterator[tuple[str | None, Ints, int]]:

@@ -71,3 +71,7 @@ class Widening:
     @property
     def is_clear(self) -> bool:
         return self.ratio > self.limit
+
+
+Standings = tuple[Standing, dict[str, Standing]]
+"""That of the records and, if they are forecasts, those of their totals and their peaks."""

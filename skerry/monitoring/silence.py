@@ -34,6 +34,13 @@ def longest_silence(
     return found[name] if all(own.is_stale for own in found.values()) else replace(found[name], target=name)
 
 
+def silence_of_series(advances: Sequence[datetime], step: timedelta, now: datetime) -> Silence | None:
+    """From the latest times at which the series had a newer value. Those come long before a horizon is complete."""
+    deliveries = [Delivery(min(time, now), 0, 0) for time in advances]
+    found = silence(deliveries, deliveries[-1].judged_at, now) if deliveries else None
+    return found and replace(found, limit=max(found.limit, USUAL_GAPS * step / DAY))
+
+
 def silence(deliveries: Sequence[Delivery], waiting_since: datetime | None, now: datetime) -> Silence | None:
     """From the latest deliveries, oldest first, and the first batch after all that they judged."""
     if not deliveries:

@@ -1,7 +1,7 @@
 """The verdict: one word for a workspace, with its reasons and advice. Everything that shows it shows these."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 from skerry.monitoring.findings import Measured, Silence, Standing, Widening, least_kept
@@ -28,6 +28,8 @@ class Circumstances:
     has_time: bool
     has_entities: bool = False
     has_baseline: bool = False
+    forecasts: bool = False
+    totals: Mapping[str, Standing] = field(default_factory=dict)  # of forecasts, by statistic
     untrue: str = ""  # a quantile or a chance that is clearly off
     test: Measured | None = None  # the champion's
     test_is_short: bool = False  # by more than chance
@@ -53,9 +55,11 @@ def verdict(known: Circumstances) -> Verdict:
     """The findings come in the order of their weight, and the first with a word gives it."""
     said = [
         *_shortfalls(known),
+        *(said for said in _totals(known) if said[0]),
         *_excesses(known),
         *_silence(known),
         *_coverage(known),
+        *(said for said in _totals(known) if not said[0]),
         *_questions(known),
         *_alarms(known),
         *_files(known),
@@ -71,6 +75,17 @@ def _shortfalls(known: Circumstances) -> Iterator[Said]:
             "New sets are corrected by those labels."
         )
         yield "broken", f"{_measured(one, known)}: clearly under the level of {_level(known)}.", advice
+
+
+def _totals(known: Circumstances) -> Iterator[Said]:
+    for name, standing in known.totals.items():
+        one = standing.short[0] if standing.short else standing.window
+        reason = f"For {name}s alone, c{_measured(one, known)[1:]}"
+        if standing.short:
+            advice = _remedy(one, known) or f"Treat the {name}s that are out as too narrow. New ones are corrected."
+            yield "broken", f"{reason}: clearly under the level of {_level(known)}.", advice
+        else:
+            yield None, f"{reason}.", ""
 
 
 def _remedy(one: Measured, known: Circumstances) -> str | None:
@@ -97,7 +112,10 @@ def _excesses(known: Circumstances) -> Iterator[Said]:
 
 
 def _silence(known: Circumstances) -> Iterator[Said]:
-    if (silence := known.silence) and silence.is_stale:
+    if (silence := known.silence) and silence.is_stale and known.forecasts:
+        reason = f"No series has had a newer value for {silence.days:,.0f} days, so there is no new forecast."
+        yield "stale", reason, "Check that the latest values reach the inbox."
+    elif silence and silence.is_stale:
         which = "no label" if silence.target is None else f"no label of {silence.target}"
         yield (
             "stale",
@@ -134,7 +152,9 @@ def _coverage(known: Circumstances) -> Iterator[Said]:
 
 def _untested(known: Circumstances) -> Iterator[Said]:
     advice = "Send the labels of scored records and run `skerry nightly`, which judges them."
-    if not known.has_ids:
+    if known.forecasts:
+        advice = "Send new values and run `skerry nightly`, which judges each forecast once its horizon has passed."
+    elif not known.has_ids:
         advice = (
             "Rows here have no ids, so labels cannot be matched to sets: live coverage needs a workspace with --id."
         )
@@ -144,6 +164,8 @@ def _untested(known: Circumstances) -> Iterator[Said]:
             "The test records differ from the calibration records. Add labelled rows and, if the rows of one customer "
             "or day are alike, say so with --entity or --time."
         )
+        if known.forecasts:
+            advice = "The newest history is harder than that before it. The first judged forecasts correct the sets."
         reason = f"Test coverage is {_figure(test)}, at a level of {_level(known)}."
         yield None, reason, advice if known.test_is_short else ""
     if known.has_baseline:

@@ -7,6 +7,8 @@ from typing import Literal
 from skerry.choices import share_units
 from skerry.monitoring.verdict import Verdict
 from skerry.report.evidence import Evidence
+from skerry.report.recent import Recent
+from skerry.series.framing import Framing
 from skerry.sql import Row
 
 Kind = Literal["training", "night", "backtest"]
@@ -48,6 +50,11 @@ class Facts:
     checks: list[Row]
     quarantine: list[Row]
     refused: list[str]
+
+    framing: Framing | None  # where records are forecasts,
+    recent: Recent | None
+    bands: list[Row]  # of the series that are shown
+    by_series: list[Row]
 
     def scope(self, name: str) -> list[Row]:
         return [row for row in self.strata if row["scope"] == name]

@@ -9,7 +9,9 @@ from skerry.choices import share_units
 from skerry.conformal.metrics import Outcomes
 from skerry.report.evidence import Evidence
 from skerry.report.facts import Facts, Kind
+from skerry.report.recent import Recent
 from skerry.report.status import read_verdict
+from skerry.series.grid import DAY
 from skerry.sql import Row
 from skerry.storage import published
 from skerry.storage.description import read_settings
@@ -33,7 +35,7 @@ def gather(layout: Layout, kind: Kind | None = None) -> Facts:
 class _Tables:
     def __init__(self, layout: Layout, db: sql.Connection) -> None:
         self.layout, self.db = layout, db
-        self.schema, self.settings = read_schema(layout), read_settings(layout)
+        self.schema, self.settings = read_schema(layout).of_records(), read_settings(layout)
         self.level = self.settings.level[0]
         self.promised = self.settings.promised
         self.manifest: dict[str, list[Row]] = defaultdict(list)  # each table's files, newest first
@@ -47,7 +49,12 @@ class _Tables:
         verdict, decided = read_verdict(self.layout)
         kind = kind or self.last_event(models)
         is_backtest = kind == "backtest"
+        recent = Recent.load(self.layout.recent) if self.schema.framing else None
         return Facts(
+            framing=self.schema.framing,
+            recent=recent,
+            bands=self.bands(recent) if recent else [],
+            by_series=self.by_series(None if is_backtest else RECENT_FILES),
             kind=kind,
             workspace=self.layout.root.name,
             targets=self.schema.target_names,
@@ -114,12 +121,24 @@ class _Tables:
         with published.views(self.layout, "outcomes records backtest") as db:
             most = MOST_REPLAYED // len(names)
             whole = len(names) if self.promised == "joint" else 1
-            table = sql.select(db, "report.replayed", level=self.level, least=whole, most=most).df()
+            seconds = 86_400 * (
+                schema.framing.overlap * max(1, schema.framing.grid.step / DAY) if schema.framing else 1
+            )
+            table = sql.select(db, "report.replayed", level=self.level, least=whole, most=most, seconds=seconds).df()
         outcomes = Outcomes.of_table(table, names, segmented=bool(schema.segment), equally=False)
         return [
             asdict(row) | {"source": "replay", "level": self.level}
             for row in outcomes.coverage(marginal=self.promised == "target")
         ]
+
+    def bands(self, recent: Recent) -> list[Row]:
+        files = {name: self.newest(name, RECENT_FILES) for name in ("horizons", "intervals", "predictions")}
+        names = [one.series or "" for one in recent.shown]
+        return self.rows("bands", names=names, start=recent.times[0], **files)
+
+    def by_series(self, nights: int | None) -> list[Row]:
+        has_series = self.schema.framing and self.schema.framing.series
+        return self.rows("by_series", outcomes=self.newest("outcomes", nights)) if has_series else []
 
     def live_history(self) -> list[Row]:
         files, alike = self.newest("coverage", HISTORY_FILES), share_units(self.schema.target_names)

@@ -10,7 +10,7 @@ from skerry.report.gathering import gather
 from skerry.storage.layout import Layout
 
 ARTIFACTS = {
-    "coverage": ["verdict", "history", "sets", "coverage", "answers"],
+    "coverage": ["verdict", "forecasts", "history", "sets", "coverage", "answers"],
     "drift": ["drift"],
     "promotion": ["promotion"],
     "validation": ["validation"],

@@ -20,6 +20,7 @@ from skerry.choices import are_ordered
 from skerry.conformal.metrics import FIFTHS
 from skerry.plots.layout import INK, MISS, NARROW, PALE, PLAIN, SET, WIDE, distinct, inches, legend, name_ticks, panels
 from skerry.plots.sets import plot_curves, plot_pieces
+from skerry.report import forecasts
 from skerry.report.evidence import Comparison, Evidence, Point
 from skerry.report.facts import FIGURES, Facts, averaged
 from skerry.sql import Row
@@ -42,6 +43,8 @@ def _drawn(facts: Facts, width: float) -> dict[str, str]:
         matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "skerry", "axes.labelsize": 9})
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # the browser draws the text, in its own fonts
         figures = {
+            "forecasts": facts.bands and forecasts.forecasts(facts),
+            "steps": facts.framing and facts.scope("target") and forecasts.steps(facts),
             "examples": evidence and examples(evidence),
             "widths": evidence and evidence.comparison and widths(evidence.comparison),
             "calibration": evidence and calibration(evidence, facts.reliability, len(facts.targets)),
@@ -126,7 +129,7 @@ def strata(facts: Facts) -> Figure:
     for row in sorted(facts.scope("segment"), key=lambda row: _natural(row["stratum"])):
         segments[row["stratum"]].append(row)
     sections = {
-        "By target": [(row["target"], row) for row in targets if targets[1:]],
+        "By target": [(row["target"], row) for row in targets if targets[1:] and not facts.framing],
         "By predicted value": [(f"{name} fifth", averaged(rows)) for name, rows in fifths.items() if rows],
         "By segment": [(name or "(blank)", averaged(rows)) for name, rows in segments.items()],
     }

@@ -16,6 +16,7 @@ from skerry.settings import Settings
 from skerry.sources import markers
 from skerry.sources.confined import confined
 from skerry.sources.readers import ReadOptions, Source, format_of, open_table
+from skerry.sources.series import as_series, check_options
 from skerry.storage.hashing import row_hashes
 from skerry.storage.schema import Column, Schema, check_names, spelled_times
 
@@ -36,9 +37,10 @@ def describe(path: Path, settings: Settings) -> Schema:
 def _describe(path: Path, settings: Settings) -> Schema:
     if not settings.target:
         raise Refusal("No target is set. Name the column to predict with --target COL.")
-    named = (*settings.target, *settings.id, *settings.time)
+    check_options(settings)
+    named = (*settings.target, *settings.id, *settings.time, *settings.series)
     with open_table(path, read_options(settings, tuple(name for name in named if "*" not in name))) as source:
-        target, ids, time, ignore, entity, segment, weight = (
+        target, ids, time, ignore, entity, segment, weight, series, known = (
             _matching(source, path, option, names)
             for option, names in {
                 "target": settings.target,
@@ -48,17 +50,19 @@ def _describe(path: Path, settings: Settings) -> Schema:
                 "entity": (settings.entity,) if settings.entity else (),
                 "segment": (settings.segment,) if settings.segment else (),
                 "weight": (settings.weight,) if settings.weight else (),
+                "series": settings.series,
+                "known": settings.known,
             }.items()
         )
         target = [name for name in target if name not in ignore] or target
-        for name in set(target) & {*ids, *time, *ignore, *entity, *segment, *weight}:
+        for name in set(target) & {*ids, *time, *ignore, *entity, *segment, *weight, *series, *known}:
             raise Refusal(f"Column {name!r} is a target and has another role too. Give it only one.")
         if len(target) > MAX_TARGETS:
             raise Refusal(f"There are {len(target):,} targets, and the limit is {MAX_TARGETS:,}. Split the job.")
         if settings.time_format and not time:
             raise Refusal("--time-format describes the time columns, and there are none. Name them with --time.")
         # One id column names a record and says nothing of it. Parts of an id, such as a store, do.
-        unused = {*target, *time, *ignore, *entity, *weight, *(ids if len(ids) == 1 else ())}
+        unused = {*target, *time, *ignore, *entity, *weight, *series, *(ids if len(ids) == 1 else ())}
         several = ids if len(ids) > 1 else []
         inferred = source.infer([n for n in source.names if n not in unused or n in (*target, *several, *weight)])
         inferred = [column.model_copy(update={"as_shown": column.kind == "number"}) for column in inferred]
@@ -78,6 +82,8 @@ def _describe(path: Path, settings: Settings) -> Schema:
             segment_in_id=bool(not ids and when and segment and segment[0] not in (*time, *entity)),
         )
         _check_text(source, schema, settings)
+        if settings.horizon:
+            schema = as_series(source, schema, settings, [*map(_as_typed, series)], known)
         _check(schema, settings, path)
         if schema.keyed_by == "time" and not _unique(source, schema):
             return schema.model_copy(update={"keyed_by": "row", "segment_in_id": False})
@@ -128,7 +134,7 @@ def _check(schema: Schema, settings: Settings, path: Path) -> None:
                 f"Target {column.name!r} in {path.name} holds {column.kind} values, and Skerry predicts numbers. "
                 "Choose a numeric column or, if some text there means an empty cell, name it with --missing."
             )
-    if not schema.features:
+    if not schema.features and not schema.framing:
         raise Refusal(f"{path.name} has no column left to predict from. Ignore fewer, or add features.")
     if schema.weight and schema.weight.kind != "number":
         raise Refusal(f"The weight {schema.weight.name!r} in {path.name} holds no numbers. Choose a column that does.")

@@ -92,6 +92,11 @@ def _columns(source: Source, schema: Schema, path: Path) -> tuple[dict[str, Colu
         return bool(source.find(column.sources[0]))
 
     targets = {alias: column for alias, column in schema.target_columns.items() if has(column)}
+    if schema.framing:  # any of a series' columns may come without the others
+        features = {alias: c for alias, c in schema.feature_columns.items() if has(c) and _readable(source, c)}
+        if not targets and not features:
+            raise Refusal(f"{path.name} has no column {schema.target_names[0]!r}, nor any other to store. Rename it.")
+        return schema.id_columns | schema.context_columns | features | targets, True
     keys = {name for column in (*schema.key_columns.values(), schema.time) if column for name in column.sources}
     own = [column for column in schema.features if not keys.issuperset(column.sources)]
     if not targets or any(has(column) for column in own) or (not own and all(map(has, schema.features))):

@@ -81,3 +81,18 @@ DELETE FROM state WHERE key IN ('tracker', 'cusums', 'passed_bounds');
 
 -- name: format_2_weights
 ALTER TABLE records ADD COLUMN weight DOUBLE;
+
+-- name: format_2_series
+-- For forecasts. A position counts the steps of the workspace's grid.
+CREATE TABLE series (
+    series INTEGER NOT NULL, key VARCHAR NOT NULL, name VARCHAR,
+    first BIGINT, last BIGINT,      -- the positions of its targets' values
+    changed INTEGER,                -- the step that last brought it anything
+    unlabelled_from BIGINT          -- the first position whose values may not have become labels yet
+);
+-- Every version of every cell, counted from 0. `col` is its column's place among the framing's.
+CREATE TABLE observations (
+    series INTEGER NOT NULL, position BIGINT NOT NULL, col SMALLINT NOT NULL, value DOUBLE NOT NULL,
+    version INTEGER NOT NULL, seq INTEGER NOT NULL
+);
+CREATE TABLE total_outcomes AS FROM outcomes LIMIT 0;

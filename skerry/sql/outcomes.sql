@@ -24,7 +24,6 @@ SELECT list(DISTINCT batch_id) FROM due;
 
 -- name: judge_due
 -- Against the published files themselves, so that an outcome cannot disagree with what users were told.
-INSERT INTO outcomes BY NAME
 SELECT record_id, target, level, actual, missed_by = 0 AS covered, width, missed_by, median,
        model_version, batch_id, scored_at, $now AS judged_at, $seq AS seq, record_seq
 FROM (
@@ -32,7 +31,23 @@ FROM (
     FROM due JOIN read_parquet($intervals, hive_partitioning = false) USING (record_id, target, batch_id) GROUP BY ALL
 )
 JOIN read_parquet($predictions, hive_partitioning = false) USING (record_id, target, level, batch_id);
-SELECT * EXCLUDE (record_seq) FROM outcomes WHERE seq = $seq;
+
+-- name: keep_outcomes
+INSERT INTO outcomes BY NAME FROM judged;
+SELECT * EXCLUDE (record_seq) FROM judged;
+
+-- name: due_totals
+-- As `due`, for the totals and peaks of the whole forecasts that this step has judged.
+SELECT record_id, ($names::VARCHAR[])[number + 1] || ' ' || statistic AS target, actual, batch_id, record_seq
+FROM (
+    SELECT record_id, batch_id, record_seq, target // $horizon AS number, sum(value) AS total, max(value) AS peak
+    FROM (SELECT record_id, min(batch_id) AS batch_id, min(record_seq) AS record_seq FROM outcomes WHERE seq = $seq GROUP BY ALL)
+    JOIN current_labels USING (record_id) GROUP BY ALL HAVING count(*) = $horizon
+) UNPIVOT (actual FOR statistic IN (total, peak));
+
+-- name: keep_total_outcomes
+INSERT INTO total_outcomes BY NAME FROM judged;
+SELECT * EXCLUDE (record_seq) FROM judged;
 
 -- name: tallies
 -- Of the sets that were issued after step $settled. Misses are the weighted share, times the count.
@@ -71,10 +86,10 @@ SELECT list(DISTINCT level ORDER BY level) FROM outcomes WHERE judged_at > $sinc
 -- At one level, the labels that were first judged between two times, as they stood at the second.
 -- Past $most of them, an even sample of the records.
 WITH touched AS MATERIALIZED (
-    SELECT record_id FROM outcomes WHERE level = $level AND judged_at > $since AND judged_at <= $until
+    SELECT record_id FROM query_table($table) WHERE level = $level AND judged_at > $since AND judged_at <= $until
 ), latest AS (
     SELECT *, min(seq) OVER label AS turn
-    FROM outcomes SEMI JOIN (FROM touched WHERE sampled(record_id, (SELECT count(*) FROM touched), $most)) USING (record_id)
+    FROM query_table($table) SEMI JOIN (FROM touched WHERE sampled(record_id, (SELECT count(*) FROM touched), $most)) USING (record_id)
     WHERE level = $level AND judged_at <= $until
     WINDOW label AS (PARTITION BY record_id, target)
     QUALIFY seq = max(seq) OVER label AND min(judged_at) OVER label > $since
@@ -107,5 +122,5 @@ FROM due JOIN read_parquet($files, hive_partitioning = false) USING (record_id, 
 SELECT record, target, missed_by, width, median, NULL AS cluster
 FROM (SELECT unnest(ids) AS record_id, generate_subscripts(ids, 1) - 1 AS record FROM (SELECT $ids::VARCHAR[] AS ids))
 JOIN (
-    FROM outcomes WHERE level = $level QUALIFY seq = max(seq) OVER (PARTITION BY record_id, target)
+    FROM query_table($table) WHERE level = $level QUALIFY seq = max(seq) OVER (PARTITION BY record_id, target)
 ) USING (record_id);

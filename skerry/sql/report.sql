@@ -54,8 +54,33 @@ WITH complete AS (
     QUALIFY count(*) OVER (PARTITION BY record_id) >= $least
 )
 SELECT dense_rank() OVER (ORDER BY record_id) - 1 AS record, target, missed_by, width, median, segment,
-       floor(epoch(time) / 86400) AS cluster
+       floor(epoch(time) / $seconds) AS cluster
 FROM complete;
+
+-- name: bands
+-- The latest answers for some series, from origins since a time. A forecast's id ends in its origin.
+WITH wanted AS MATERIALIZED (
+    SELECT DISTINCT series, origin, time, target, name,
+           concat_ws('|', nullif(series, ''), regexp_replace(strftime(origin, '%Y-%m-%dT%H:%M:%S.%f'), '(T00:00:00)?\.0+$', '')) AS record_id
+    FROM read_parquet($horizons, hive_partitioning = false), unnest($names::VARCHAR[]) AS shown(series)
+    WHERE statistic IS NULL AND origin >= $start
+)
+SELECT series, origin, time, name AS target, lower, upper, median
+FROM wanted JOIN read_parquet($intervals, hive_partitioning = false) AS pieces USING (record_id, target)
+JOIN read_parquet($predictions, hive_partitioning = false) AS medians USING (record_id, target, level, batch_id)
+WHERE level = $level QUALIFY batch_id = max(batch_id) OVER (PARTITION BY record_id) ORDER BY origin, time, lower;
+
+-- name: by_series
+-- The least covered first.
+SELECT regexp_replace(record_id, '\|[^|]*$', '') AS series, count(*) AS n, avg((steps = 1)::INTEGER) AS picp,
+       avg(steps) AS steps, avg(width) AS width, count(*) OVER () AS series_count
+FROM (
+    SELECT record_id, avg(covered::INTEGER) AS steps, avg(width) AS width FROM (
+        FROM (FROM read_parquet($outcomes, hive_partitioning = false) WHERE level = $level LIMIT 10 * $most)
+        QUALIFY seq = max(seq) OVER (PARTITION BY record_id, target)
+    ) GROUP BY ALL
+)
+GROUP BY 1 ORDER BY 3, 4, 1 LIMIT 20;
 
 -- name: signals
 -- Each signal's last check, the furthest beyond its threshold first.

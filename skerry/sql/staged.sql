@@ -8,6 +8,9 @@ CREATE OR REPLACE TEMP VIEW staged AS FROM read_parquet(getvariable('staged'), h
 CREATE OR REPLACE TEMP VIEW kept AS
 FROM staged ANTI JOIN read_parquet(getvariable('dropped'), hive_partitioning = false) USING (line);
 
+-- name: kept
+FROM kept;
+
 -- name: in_time_order
 SELECT * REPLACE (coalesce(record_id, $prefix || ordinal) AS record_id) FROM kept ORDER BY time, line;
 

@@ -47,6 +47,27 @@ SELECT * EXCLUDE (seq) FROM files_of('outcomes') QUALIFY seq = max(seq) OVER (PA
 CREATE OR REPLACE TEMP VIEW records AS
 SELECT * EXCLUDE (seq) FROM files_of('records') QUALIFY seq = max(seq) OVER (PARTITION BY record_id) AND line IS NOT NULL;
 
+-- name: horizons
+-- What each target of a forecast stands for, by its origin.
+CREATE OR REPLACE TEMP VIEW horizons AS FROM files_of('horizons');
+
+-- name: forecast_pieces
+CREATE OR REPLACE TEMP VIEW forecast_pieces AS
+SELECT entity AS series, origin, horizons.time, step, name AS target, statistic, level, piece, lower, upper, probability,
+       median, unusual, unusual_column, record_id, intervals.model_version, batch_id, intervals.scored_at
+FROM intervals JOIN predictions USING (record_id, target, level, batch_id) JOIN records USING (record_id)
+JOIN horizons ON origin = records.time AND horizons.target = intervals.target;
+
+-- name: forecasts
+CREATE OR REPLACE TEMP VIEW forecasts AS SELECT * EXCLUDE (statistic) FROM forecast_pieces WHERE statistic IS NULL;
+
+-- name: totals
+CREATE OR REPLACE TEMP VIEW totals AS SELECT * EXCLUDE (time, step) FROM forecast_pieces WHERE statistic IS NOT NULL;
+
+-- name: total_outcomes
+CREATE OR REPLACE TEMP VIEW total_outcomes AS
+SELECT * EXCLUDE (seq) FROM files_of('total_outcomes') QUALIFY seq = max(seq) OVER (PARTITION BY record_id, target);
+
 -- name: coverage
 CREATE OR REPLACE TEMP VIEW coverage AS FROM files_of('coverage');
 
@@ -103,7 +124,7 @@ SELECT segment, level, count(*) AS n, avg(covered::INTEGER) AS picp
 FROM (
     SELECT record_id, level, bool_and(covered) AS covered FROM outcomes GROUP BY ALL
     HAVING max(judged_at) >= coalesce(since::TIMESTAMPTZ, (SELECT date_trunc('month', max(judged_at)) FROM outcomes))
-       AND count(*) = (SELECT count(DISTINCT target) FROM coverage)
+       AND count(*) = (SELECT count(DISTINCT target) FROM coverage WHERE scope = 'target')
 ) JOIN records USING (record_id)
 GROUP BY ALL ORDER BY picp, n DESC;
 

@@ -16,6 +16,7 @@ from skerry import sql
 from skerry.settings import Settings
 from skerry.storage import tables
 from skerry.storage.ledger import STREAMED_ROWS, Ledger, Step
+from skerry.storage.observations import Observations
 from skerry.storage.registry import Version
 from skerry.storage.schema import Schema
 from skerry.storage.state import State
@@ -59,6 +60,7 @@ class Shard:
 class Batches:
     ledger: Ledger
     schema: Schema
+    observations: Observations
 
     def pending(
         self, champion: Version, settings: Settings, folder: Path, files: Sequence[int], renew_from: int | None
@@ -68,7 +70,8 @@ class Batches:
         With `renew_from`, also the unlabelled ones from that step on whose answers are outdated.
         """
         questions = len(settings.quantile) + max(map(len, (settings.above or {}).values()), default=0)
-        cells = len(self.schema.features)
+        framing = self.schema.framing
+        cells = framing.cells if framing else len(self.schema.features)
         cells += len(self.schema.targets) * (CELLS_A_SET * len(settings.level) + CELLS_A_QUESTION * questions)
         with self.ledger.database.connection() as db:
             state = self.ledger.state()
@@ -85,7 +88,11 @@ class Batches:
                 renew_all=bool(renew_from),
                 outdated_before=max(state.crowned, state.settled, levels_from),
             )
-            return list(_shards(due.to_arrow_reader(max(FEWEST_CHUNK_ROWS, CHUNK_CELLS // cells)), folder))
+            chunks: Iterator[pa.RecordBatch] = due.to_arrow_reader(max(FEWEST_CHUNK_ROWS, CHUNK_CELLS // cells))
+            if framing:  # the next query would end the stream, and these rows are small
+                filled = (self.observations.with_windows(pa.table(chunk)) for chunk in list(chunks))
+                chunks = (chunk for table in filled for chunk in table.to_batches())
+            return list(_shards(chunks, folder))
 
     def add(
         self,
@@ -130,10 +137,10 @@ def _asks_as_before(state: State, settings: Settings) -> bool:
     return (state.levels, state.asked) == (settings.level, settings.asked)
 
 
-def _shards(reader: pa.RecordBatchReader, folder: Path) -> Iterator[Shard]:
+def _shards(reader: Iterator[pa.RecordBatch], folder: Path) -> Iterator[Shard]:
     for number, first in zip(count(), reader):
         file, records = folder / f"{number}.arrow", 0
-        with pa.ipc.new_file(file, reader.schema) as out:
+        with pa.ipc.new_file(file, first.schema) as out:
             for chunk in chain([first], islice(reader, CHUNKS_A_SHARD - 1)):
                 out.write_batch(chunk)
                 records += len(chunk)

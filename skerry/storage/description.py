@@ -7,7 +7,7 @@ from skerry.storage.layout import Layout
 
 def read_settings(layout: Layout) -> settings.Settings:
     """Refuses settings that give a column another role than its stored rows were read with."""
-    roles = {"weight": None} | layout.description()["roles"]  # format 1 had no weights
+    roles = settings.Settings().model_dump(mode="json") | layout.description()["roles"]  # format 1 had fewer
     found = settings.parse(settings_text(layout), str(layout.settings_file))
     for name, value in found.model_dump(mode="json", include=set(settings.ROLES)).items():
         if value != roles[name]:

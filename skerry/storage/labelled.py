@@ -11,7 +11,7 @@ from skerry.arrays import Floats
 from skerry.conformal.rows import Rows
 from skerry.monitoring.ripeness import Ripeness, ripeness
 from skerry.storage.copies import Search
-from skerry.storage.ledger import Ledger, Step
+from skerry.storage.ledger import LATEST, Ledger, Step
 from skerry.storage.schema import Schema
 from skerry.storage.state import Role, Split
 
@@ -22,7 +22,6 @@ RECENT_ROWS = 10_000  # for tracking: they expect a hundred misses at level 0.99
 RECENT_LABELS = 100_000  # with many targets, which take about a second
 FEWEST_RECENT = 1000  # rows all the same, and for each of many segments
 RIPENING_NIGHTS = 200  # after which a night's labels are taken as they are
-LATEST = 2**31 - 1  # a step number that no workspace reaches
 PERIODS = (86_400, 3600, 60, 1e-3)  # seconds in a day, an hour, a minute and an instant
 
 
@@ -30,6 +29,11 @@ PERIODS = (86_400, 3600, 60, 1e-3)  # seconds in a day, an hour, a minute and an
 class Labelled:
     ledger: Ledger
     schema: Schema
+
+    @property
+    def most_recent(self) -> int:
+        """How many rows tracking looks at."""
+        return int(np.clip(RECENT_LABELS // len(self.schema.targets), FEWEST_RECENT, RECENT_ROWS))
 
     def rows(self, role: Role, as_of: int = LATEST, since: float = 0.0) -> Rows:
         """One role's rows from a turn on, with the features and labels that were known after step `as_of`."""
@@ -51,8 +55,8 @@ class Labelled:
         return self._newest(made=LATEST, since=since, unripe=self._unripe())
 
     def count(self, role: Role, split: Split | None = None, since: float = 0.0) -> int:
-        placing = _placing(split or self._split(), role, LATEST)
-        return int(self.ledger.database.one("labelled.count", since=since, unripe=self._unripe(), **placing))
+        places = placing(split or self.split(), role, LATEST)
+        return int(self.ledger.database.one("labelled.count", since=since, unripe=self._unripe(), **places))
 
     def ripeness(self) -> dict[int, Ripeness]:
         """By target's position, which nights' labels are still coming. Those are left out of all rows given here."""
@@ -62,8 +66,8 @@ class Labelled:
 
     def time_of(self, turn: float) -> datetime:
         """When the first label of the records from a turn on was stored."""
-        placing = _placing(self._split(), "test", LATEST)
-        return datetime.fromtimestamp(self.ledger.database.one("labelled.time_of_turn", turn=turn, **placing), UTC)
+        places = placing(self.split(), "test", LATEST)
+        return datetime.fromtimestamp(self.ledger.database.one("labelled.time_of_turn", turn=turn, **places), UTC)
 
     def far_corrections(self, since: int, made: int) -> tuple[int, int]:
         """How many labels have been corrected by far after step `since`, and how many that stood at step `made`."""
@@ -76,7 +80,7 @@ class Labelled:
     def clusters(self, split: Split) -> pd.DataFrame:
         """From the top down: each `place`, its `records`, and the `complete` ones, or 1 for an entity with any."""
         with self.ledger.database.connection() as db:
-            return sql.select(db, "labelled.clusters", **_placing(split, "test", LATEST), **self._counted()).df()
+            return sql.select(db, "labelled.clusters", **placing(split, "test", LATEST), **self._counted()).df()
 
     def mark_copies(self, step: Step, split: Split) -> None:
         """From now on, one record stands for all its copies."""
@@ -89,7 +93,7 @@ class Labelled:
     def keep_sides(self, old: Split, new: Split) -> None:
         """Before a change of period, see to it that no record that a model trained on will be held out."""
         with self.ledger.database.connection() as db:
-            sql.run(db, "labelled.keep_sides", **_placing(old, "calibration", LATEST), shorter=new.period)
+            sql.run(db, "labelled.keep_sides", **placing(old, "calibration", LATEST), shorter=new.period)
 
     def any(self) -> bool:
         """Whether any stored record has a label."""
@@ -113,7 +117,7 @@ class Labelled:
 
     def place_of_nth(self, split: Split, nth: int) -> float | None:
         """Where calibration must start to hold `nth` complete records or entities; None if there are too few."""
-        values = _placing(split, "calibration", LATEST) | {"nth": nth}
+        values = placing(split, "calibration", LATEST) | {"nth": nth}
         place: float | None = self.ledger.database.one("labelled.place_of_nth", **values, **self._counted())
         return place
 
@@ -123,23 +127,21 @@ class Labelled:
     def _counted(self) -> dict[str, object]:
         return {"targets": len(self.schema.targets), "entities": bool(self.schema.entity)}
 
-    def _split(self) -> Split:
+    def split(self) -> Split:
         split = self.ledger.state().split
         assert split, "the first training makes the split"
         return split
 
     def _newest(self, **values: object) -> tuple[Rows, Floats]:
-        most = np.clip(RECENT_LABELS // len(self.schema.targets), FEWEST_RECENT, RECENT_ROWS)
-        return self._load(
-            "labelled.choose_unseen", "calibration", LATEST, most=int(most), fewest=FEWEST_RECENT, **values
-        )
+        sizes = {"most": self.most_recent, "fewest": FEWEST_RECENT}
+        return self._load("labelled.choose_unseen", "calibration", LATEST, **sizes, **values)
 
     def _load(self, choice: str, role: Role, as_of: int, **values: object) -> tuple[Rows, Floats]:
         """The rows, and their turns."""
         schema = self.schema
         with self.ledger.database.connection() as db:
-            split = self._split()
-            with sql.kept_as(db, "chosen", choice, **_placing(split, role, as_of) | values):
+            split = self.split()
+            with sql.kept_as(db, "chosen", choice, **placing(split, role, as_of) | values):
                 stored = sql.select(db, "labelled.features_of_chosen").to_arrow_table().sort_by("n")
                 labels = sql.select(db, "labelled.labels_of_chosen", step=as_of).fetchnumpy()
         y = np.full((len(stored), len(schema.targets)), np.nan)
@@ -152,6 +154,6 @@ class Labelled:
         return rows, stored["turn"].to_numpy()
 
 
-def _placing(split: Split, role: Role, as_of: int) -> dict[str, object]:
+def placing(split: Split, role: Role, as_of: int) -> dict[str, object]:
     low, high = split.places(role)
     return {"step": as_of, "salt": split.salt, "period": split.period, "low": low, "high": high}

@@ -26,6 +26,7 @@ class Layout:
         self.lock_file = root / "work" / "lock"
         self.pending = root / "work" / "pending"
         self.put_away = root / "work" / "put_away.json"
+        self.recent = root / "work" / "recent.json"
         self.scratch = root / "work" / "scratch"
 
     def model_folder(self, version: int) -> Path:

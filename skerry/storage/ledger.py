@@ -21,6 +21,7 @@ WHOLE_TABLES = ("files", "models", "manifest", "batches")
 
 Readers take a batch to be complete once it is in `batches`.
 """
+LATEST = 2**31 - 1  # a step number that no workspace reaches
 STREAMED_ROWS = 250_000  # at a time, from the store to a published file: a row group of a usual size
 
 

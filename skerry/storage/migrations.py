@@ -24,7 +24,10 @@ REWRITES = {
     "format_2_plain_backtest": "backtest",
 }
 """Migrations of published files: each names a table whose files are written again, as they would be today."""
-NEW_TABLES = {f"format_2_{table}": table for table in ("verdicts", "quantiles", "chances", "frequencies")}
+NEW_TABLES = {
+    f"format_2_{table}": table
+    for table in ("verdicts", "quantiles", "chances", "frequencies", "horizons", "total_outcomes")
+}
 SQL_TYPES = {"number": "DOUBLE", "text": "VARCHAR", "boolean": "BOOLEAN", "time": "TIMESTAMPTZ"}
 
 

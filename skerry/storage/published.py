@@ -9,7 +9,9 @@ from skerry import sql
 from skerry.errors import Refusal
 from skerry.storage.layout import Layout
 
-LATER_TABLES = ("quantiles", "chances", "frequencies")  # which a workspace of format 1 gains when it is upgraded
+LATER_TABLES = {name: name for name in ("quantiles", "chances", "frequencies", "horizons", "total_outcomes")}
+"""The views that a workspace of format 1 gains when it is upgraded, each with the table that it needs."""
+LATER_TABLES |= dict.fromkeys(["forecast_pieces", "forecasts", "totals"], "horizons")
 
 
 @contextmanager
@@ -27,7 +29,7 @@ def views(layout: Layout, query: str | None = None) -> Iterator[sql.Connection]:
                 sql.run(db, "format_1.manifest")
             elif name == "verdicts" and not any(layout.tables.glob("verdicts/*.parquet")):
                 sql.run(db, "format_1.verdicts")
-            elif name not in LATER_TABLES or (layout.tables / name).exists():
+            elif name not in LATER_TABLES or (layout.tables / LATER_TABLES[name]).exists():
                 sql.run(db, f"views.{name}")
         yield db
 

@@ -43,6 +43,7 @@ class Registry:
     """The model's code is imported only to load or save one, as it takes seconds."""
 
     ledger: Ledger
+    forecasts: bool
 
     def versions(self) -> list[Version]:
         with self.ledger.database.connection() as db:
@@ -61,9 +62,9 @@ class Registry:
         return [version for version in self.versions() if version.trained_at == version.created_at][-1]
 
     def load(self, number: int) -> "Model":
-        from skerry.estimator.saving import load_model
+        from skerry.estimator.saving import load_forecaster, load_model
 
-        return load_model(self.ledger.layout.model_folder(number))
+        return (load_forecaster if self.forecasts else load_model)(self.ledger.layout.model_folder(number))
 
     def add(self, step: Step, version: Version, model: "Model") -> Path:
         """Store a version. What else is written to the folder that this returns is published with it."""

@@ -14,6 +14,7 @@ from pydantic import BaseModel
 from skerry import sql
 from skerry.arrays import Floats
 from skerry.errors import WorkspaceFault, did_you_mean
+from skerry.series.framing import STATISTICS, Framing, records_of
 from skerry.settings import Settings
 from skerry.storage.layout import Layout
 
@@ -65,6 +66,17 @@ class Schema(BaseModel, frozen=True):
     weight: Column | None = None
     keyed_by: Literal["id", "time", "row"] = "row"
     segment_in_id: bool = False
+    framing: Framing | None = None  # where rows are observations of series. The last of the `ids` is then the time.
+
+    def of_records(self) -> "Schema":
+        """The same, unless records are forecasts. Their features then say where a window lies: see series.sql."""
+        if self.framing is None:
+            return self
+        targets, features = (
+            tuple(Column(name=name, kind="number") for name in names)
+            for names in (self.framing.names(), ("series", "origin", "as_of"))
+        )
+        return Schema(targets=targets, features=features, time=self.time, keyed_by="time", framing=self.framing)
 
     @property
     def target_names(self) -> tuple[str, ...]:
@@ -105,6 +117,8 @@ class Schema(BaseModel, frozen=True):
 
     def feature_frame(self, stored: pa.Table) -> pd.DataFrame:
         """Stored rows' features under the user's names. Text is categorical, so that the model reads it as text."""
+        if self.framing:
+            return records_of(stored, self.framing)
         features = {}
         for alias, column in self.feature_columns.items():
             naive = column.kind == "time" and not column.zoned  # as the model's users will hold these times
@@ -146,6 +160,7 @@ class Schema(BaseModel, frozen=True):
 
 
 def read_schema(layout: Layout) -> Schema:
+    """That of the user's table."""
     return Schema.model_validate(layout.description()["schema"])
 
 
@@ -172,11 +187,32 @@ def declared_baseline(schema: Schema, settings: Settings) -> dict[str, str] | No
     return columns or None
 
 
+def declared_above(schema: Schema, settings: Settings) -> dict[str, tuple[float, ...]]:
+    """By a record's target. For a forecast, a column's values go for each step and for the peak."""
+    if (framing := schema.framing) is None:
+        return by_target(schema, settings.above, "above")
+    means = {name: [name] for part in STATISTICS for name in framing.names(part)}
+    for j, target in enumerate(framing.targets):
+        means[target] = [*framing.names()[j * framing.horizon :][: framing.horizon], framing.names("peak")[j]]
+    found: dict[str, tuple[float, ...]] = {}
+    for given, values in (settings.above or {}).items():
+        for name in means[_stored_name(given, list(means), "above", "target")]:
+            found[name] = tuple(dict.fromkeys(found.get(name, ()) + values))
+    return found
+
+
 def check_names(schema: Schema, settings: Settings) -> None:
     """Refuse settings that name no column, before any work is done."""
     declared_bounds(schema, settings)
     declared_baseline(schema, settings)
-    by_target(schema, settings.above, "above")
+    declared_above(schema, settings)
+    if (framing := schema.framing) and (
+        unknown := set((declared_baseline(schema, settings) or {}).values()) - set(framing.known)
+    ):
+        raise WorkspaceFault(
+            f"The baseline {unknown.pop()!r} is not among the columns that are known ahead. "
+            "Start a workspace with --baseline, or with --known for it."
+        )
 
 
 def _stored_name(name: str, known: Sequence[str], setting: str, noun: str) -> str:

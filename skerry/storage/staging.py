@@ -34,7 +34,7 @@ class Staged:
     has_records: bool  # or else labels only
     hints: list[str] = field(default_factory=list)
     keeps_ids: bool = False  # its rows bring the ids that a table with none would otherwise be given
-    labelled: frozenset[str] = frozenset()  # the aliases of the targets that it has labels of
+    filled: frozenset[str] = frozenset()  # the aliases of the targets and features that it has values of
     lacks_segment: bool = False  # its labels name their records by time alone
     unknown: list[str] = field(default_factory=list)  # its columns that have no role, and are not ignored either
     like_targets: list[str] = field(default_factory=list)  # those of them that are named like a target that it lacks
@@ -101,7 +101,7 @@ class Stager:
         self._schema = schema
         self._staged = Staged(name, folder, "", 0, has_records)
         self._columns = pa.schema([*_staged_columns(schema), *((AS_TYPED + alias, pa.string()) for alias in as_typed)])
-        self._labelled: set[str] = set()
+        self._filled: set[str] = set()
         self._count = 0
         self._values = hashlib.sha256(bytes([has_records]))
         self._ids = hashlib.sha256()
@@ -124,7 +124,8 @@ class Stager:
         self._out.write_table(rows)
         self._rejects.append(rejects.cast(REJECTS))
         self._count += len(rows)
-        self._labelled |= {alias for alias in self._schema.target_columns if rows[alias].null_count < len(rows)}
+        aliases = self._schema.target_columns | self._schema.feature_columns
+        self._filled |= {alias for alias in aliases if rows[alias].null_count < len(rows)}
 
     def finish(self, hints: Sequence[str]) -> Staged:
         rejects = pa.concat_tables(self._rejects)
@@ -132,7 +133,7 @@ class Stager:
         self._values.update(self._ids.digest() + repr(rejects["value"].to_pylist()).encode())
         rows_read = self._count + len(rejects)
         found = replace(self._staged, digest=self._values.hexdigest(), rows_read=rows_read)
-        return replace(found, hints=list(hints), labelled=frozenset(self._labelled))
+        return replace(found, hints=list(hints), filled=frozenset(self._filled))
 
     def _completed(self, table: pa.Table, lines: Ints) -> pa.Table:
         """The chunk with every staged column: its own, empty ones for those it lacks, and the bookkeeping."""

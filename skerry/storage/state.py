@@ -42,6 +42,12 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
     searched: int = 0  # the step of the last search for copies
     dealt_afresh: int = 0  # versions from before this step trained on copies of rows that are now held out
 
+    stretches: tuple[int, int, int] | None = None  # of series: where calibration starts, and where test starts and ends
+    origin: int | None = None  # of the newest forecasts,
+    framed: int = 0  # the step that last looked for new ones,
+    advances: tuple[datetime, ...] = ()  # and the latest times at which that origin moved
+    totals: dict[str, Standing] = {}  # as `standing`, by statistic
+
     partly_read: tuple[str, ...] = ()  # the signatures of the latest stored files that had unknown columns
     no_targets: tuple[str, ...] = ()  # such columns that are named like a target, and have come with new records
 

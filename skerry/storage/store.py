@@ -14,11 +14,13 @@ from skerry.storage import damage, migrations
 from skerry.storage.batches import Batches
 from skerry.storage.database import Database
 from skerry.storage.description import read_settings
+from skerry.storage.forecasts import Forecasts
 from skerry.storage.intake import Intake
 from skerry.storage.labelled import Labelled
 from skerry.storage.layout import Layout
 from skerry.storage.ledger import Ledger, Step
 from skerry.storage.lock import exclusive
+from skerry.storage.observations import Observations
 from skerry.storage.outcomes import Judgements
 from skerry.storage.registry import Registry
 from skerry.storage.schema import read_schema
@@ -32,13 +34,16 @@ class Store:
 
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
-        self.schema = read_schema(layout)
+        self.table = read_schema(layout)  # of the user's files,
+        self.schema = self.table.of_records()  # which differs from the records' where those are forecasts
         self.ledger = Ledger(Database(layout))
-        self.intake = Intake(self.ledger, self.schema)
-        self.labelled = Labelled(self.ledger, self.schema)
-        self.batches = Batches(self.ledger, self.schema)
+        self.intake = Intake(self.ledger, self.table)
+        self.observations = Observations(self.ledger, self.table)
+        self.forecasts = Forecasts(self.ledger, self.schema, self.observations)
+        self.labelled = self.forecasts if self.schema.framing else Labelled(self.ledger, self.schema)
+        self.batches = Batches(self.ledger, self.schema, self.observations)
         self.outcomes = Judgements(self.ledger, self.schema)
-        self.models = Registry(self.ledger)
+        self.models = Registry(self.ledger, forecasts=bool(self.schema.framing))
 
     @cached_property
     def settings(self) -> Settings:

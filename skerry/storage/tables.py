@@ -19,6 +19,9 @@ _TYPES = {
 _KEY = "record_id:text target:name level:double"
 _BATCH = "model_version:int batch_id:int scored_at:time"
 _PICP = "picp:double picp_low:double picp_high:double mpiw:double"
+_OUTCOME = (
+    f"{_KEY} actual:double covered:flag width:double missed_by:double median:double {_BATCH} judged_at:time seq:int"
+)
 _COLUMNS = {
     "intervals": f"{_KEY} piece:int lower:double upper:double probability:double {_BATCH}",
     "predictions": f"{_KEY} median:double hull_lower:double hull_upper:double width:double pieces:int "
@@ -26,8 +29,9 @@ _COLUMNS = {
     "quantiles": f"record_id:text target:name quantile:double value:double {_BATCH}",
     "chances": f"record_id:text target:name above:double probability:double {_BATCH}",
     "superseded": "record_id:text batch_id:int by_batch:int",
-    "outcomes": f"{_KEY} actual:double covered:flag width:double missed_by:double median:double {_BATCH} "
-    "judged_at:time seq:int",
+    "outcomes": _OUTCOME,
+    "total_outcomes": _OUTCOME,
+    "horizons": "origin:time target:text name:text statistic:text step:int time:time",
     "coverage": "evaluated_at:time model_version:int source:text level:double scope:text target:text stratum:text "
     f"n:count {_PICP} seq:int",
     "frequencies": "evaluated_at:time model_version:int source:text target:text question:text asked:double band:int "

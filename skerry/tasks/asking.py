@@ -11,8 +11,7 @@ from skerry.arrays import Floats
 from skerry.density.compute import Compute
 from skerry.estimator.model import Answers, Model
 from skerry.monitoring.tracking import Tracking
-from skerry.settings import Settings
-from skerry.storage.schema import Schema, by_target
+from skerry.storage.schema import declared_above
 from skerry.storage.store import Store
 
 
@@ -31,11 +30,12 @@ class Questions:
     above: Floats  # (T, A), filled with NaN
 
     @classmethod
-    def of(cls, settings: Settings, schema: Schema) -> Self:
-        wanted = by_target(schema, settings.above, "above")
-        above = np.full((len(schema.targets), max(map(len, wanted.values()), default=0)), np.nan)
+    def of(cls, store: Store, model: Model) -> Self:
+        settings, names = store.settings, model.targets.names
+        wanted = {name: own for name, own in declared_above(store.table, settings).items() if name in names}
+        above = np.full((len(names), max(map(len, wanted.values()), default=0)), np.nan)
         for name, values in wanted.items():
-            above[schema.target_names.index(name), : len(values)] = values
+            above[names.index(name), : len(values)] = values
         return cls(settings.level, np.array(settings.quantile), above)
 
     def put(

@@ -12,10 +12,12 @@ def calibrate(store: Store, fitted: Fitted) -> Model:
     """A `Model` is the champion, which has been calibrated before."""
     if isinstance(fitted, Model) and store.models.champion().seq < store.state.dealt_afresh:
         raise Refusal(
-            "The champion trained on copies of most of the calibration rows, so they cannot calibrate it. "
-            "Run `skerry train`, which leaves copies out."
+            "The champion trained on calibration rows, or on copies of them, so they cannot calibrate it. "
+            "Run `skerry train`, which leaves them out."
         )
     settings = store.settings
     rows = store.labelled.rows("calibration", since=fitted.origin.span.calibration)
     fitted = replace(fitted, params=replace(fitted.params, shape=settings.shape))
+    if store.schema.framing and store.models.find_champion():  # a value beyond a bound is first seen in the newest rows
+        fitted = fitted.lifted(store.labelled.rows("test").y)
     return fitted.calibrated(rows, settings.calibration, settings.level, compute_for(settings)).shaped(settings.shape)

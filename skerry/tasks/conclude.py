@@ -4,7 +4,7 @@ from dataclasses import asdict
 from datetime import datetime, timedelta
 
 from skerry.monitoring.alarms import tolerated
-from skerry.monitoring.findings import Measured, Standing
+from skerry.monitoring.findings import Measured, Standings
 from skerry.monitoring.verdict import Circumstances, Verdict, verdict
 from skerry.storage.registry import Version
 from skerry.storage.store import Store
@@ -12,7 +12,7 @@ from skerry.storage.store import Store
 LATELY = timedelta(hours=23)  # the files of this night and of the day before it, but not of the last night
 
 
-def conclude(store: Store, now: datetime, run: str, replay: Standing | None = None) -> Verdict:
+def conclude(store: Store, now: datetime, run: str, replay: Standings | None = None) -> Verdict:
     """Live coverage is as the last night left it, whatever has been trained since. A backtest gives its `replay`."""
     with store.kept_warm():
         champion = store.models.champion()
@@ -31,9 +31,10 @@ def conclude(store: Store, now: datetime, run: str, replay: Standing | None = No
     return found
 
 
-def _circumstances(store: Store, champion: Version, now: datetime, replay: Standing | None) -> Circumstances:
+def _circumstances(store: Store, champion: Version, now: datetime, replay: Standings | None) -> Circumstances:
     state, settings = store.state, store.settings
-    standing, test, attempt = replay or state.standing, _test(champion), store.models.last_trained()
+    standing, totals = replay or (state.standing, state.totals)
+    test, attempt = _test(champion), store.models.last_trained()
     quarantined, unmatched = store.intake.troubles(now - LATELY, now)
     return Circumstances(
         level=standing.level if standing else champion.level,
@@ -42,6 +43,8 @@ def _circumstances(store: Store, champion: Version, now: datetime, replay: Stand
         has_time=bool(store.schema.time),
         has_entities=bool(store.schema.entity),
         has_baseline=bool(settings.baseline),
+        forecasts=bool(store.schema.framing),
+        totals=totals,
         untrue=state.untrue,
         test=test if settings.promised == "joint" else None,
         test_is_short=bool(test and 1 - test.high > tolerated(champion.level, champion.n_calibration)),

@@ -38,12 +38,16 @@ def evaluate(store: Store, model: Model) -> Evaluation:
         return Evaluation({})
     levels = store.settings.level
     compute = compute_for(store.settings)
-    questions = Questions.of(store.settings, store.schema)
+    questions = Questions.of(store, model)
     answers = questions.put(model, rows.table, rows.segments, compute, None)
     by_level = answers.sets
     marginal = store.settings.calibration == "marginal"
+    coverage = {sets.level: Outcomes.of_sets(sets, rows).coverage(marginal=marginal) for sets in by_level}
+    for name, part in model.totals.items():
+        for sets in part.sets(rows.table, levels, compute):
+            coverage[sets.level] += Outcomes.of_sets(sets, part.own_rows(rows)).each_target(name)
     return Evaluation(
-        coverage={sets.level: Outcomes.of_sets(sets, rows).coverage(marginal=marginal) for sets in by_level},
+        coverage=coverage,
         n_test=len(rows),
         pieces=float(by_level[0].pieces.mean()),
         examples=_examples(by_level[0], rows),

@@ -69,6 +69,8 @@ def gate(store: Store, challengers: Sequence[Model], reason: str) -> Ruling:
     since = _last_break(store, defender.origin.span)
     rows, turns = store.labelled.newest_calibration(since)
     judged = np.flatnonzero(turns >= min(champion.seq, turns[-RECENT_ROWS:][0]))
+    if store.schema.framing:  # these follow all that either model has trained on
+        judged = np.arange(len(rows))
     trial = _Trial(store, rows, turns, judged, _in_the_next_week(rows[judged], challengers[0]))
 
     is_ample = len(judged) >= AMPLE_ROWS
@@ -129,7 +131,7 @@ class _Trial:
 
     def jolts(self, model: Model, champion: Model) -> bool:
         """Whether, on any day of the next week, it would move a target away from where the champion expects it."""
-        if self.ahead is None or (trend := model.ensemble.trend) is None:
+        if self.ahead is None or (trend := model.trend) is None:
             return False
         compute, rows = compute_for(self.store.settings), self.rows[self.judged]
         name, day = model.ensemble.columns[trend.time], np.arange(len(rows)) % 7
@@ -149,7 +151,7 @@ def _clearly_less(scores: Floats, others: Floats) -> bool:
 
 def _in_the_next_week(rows: Rows, model: Model) -> pd.DataFrame | None:
     """The rows, moved on by whole weeks into the one after the model's history. None if it knows no time."""
-    if (trend := model.ensemble.trend) is None:
+    if (trend := model.trend) is None:
         return None
     feature = model.ensemble.encoder.features[trend.time]
     times = rows.table[feature.name]

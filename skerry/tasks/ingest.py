@@ -22,7 +22,7 @@ def ingest(store: Store, path: Path, *, advise: bool = False, unattended: bool =
     is read here, since its cost follows its size.
     """
     log.info("Reading %s", path.name)
-    reading = Reading(store.schema, store.settings, store.new_scratch(), wanted_as_typed(store), advise)
+    reading = Reading(store.table, store.settings, store.new_scratch(), wanted_as_typed(store), advise)
     kind = format_of(path)
     try:
         with bar(f"Reading {path.name}"):

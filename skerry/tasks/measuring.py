@@ -47,8 +47,8 @@ def measure(model: Model, test: Rows, level: float, compute: Compute) -> Evidenc
         beta=_beta(calibration, model.calibration.thresholds(level)),
         by_probability=list(_by_probability(test, sets)),
         shape=sets.shape,
-        influences=influences(model, test, level, compute),
-        beside_baseline=beside_baseline(model, test, level, compute),
+        influences=[] if model.totals else influences(model, test, level, compute),
+        beside_baseline={} if model.totals else beside_baseline(model, test, level, compute),
     )
 
 

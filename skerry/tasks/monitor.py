@@ -14,7 +14,7 @@ from skerry.monitoring.alarms import Judged, standing
 from skerry.monitoring.findings import Standing
 from skerry.monitoring.retraining import Decision, Policy, Signal, Situation, decide
 from skerry.monitoring.signals import FROM_LABELS, label_signals
-from skerry.monitoring.silence import longest_silence
+from skerry.monitoring.silence import longest_silence, silence_of_series
 from skerry.storage.ledger import Step
 from skerry.storage.registry import Version
 from skerry.storage.store import Store
@@ -99,7 +99,9 @@ def _follow_outcomes(
     """Note any silence, move the slow term, and publish how the window stands."""
     state = step.state
     by_target = store.outcomes.deliveries(step)
-    if store.schema.keyed_by != "row":
+    if framing := store.schema.framing:
+        state.silence = silence_of_series(state.advances, timedelta(microseconds=framing.grid.step), step.now)
+    elif store.schema.keyed_by != "row":
         state.silence = longest_silence(by_target, store.outcomes.waiting_since(step), step.now)
     latest = [deliveries[-1] for deliveries in by_target.values() if deliveries]
     if not latest or (state.standing and not any_new):
@@ -118,6 +120,11 @@ def _follow_outcomes(
         marginal = store.settings.calibration == "marginal"
         shaped = {at: replace(own, correlation=measured.correlation) for at, own in window.items()}
         by_level = {at: own.coverage(marginal=marginal) for at, own in shaped.items()}
+        for name, part in model.totals.items():
+            for at, own in store.outcomes.window(step, state.labelled_at - WINDOW, name).items():
+                by_level.setdefault(at, []).extend(replace(own, correlation=measured.correlation).each_target(name))
+                if at == level:
+                    state.totals = state.totals | {name: stands(own, level, store, part)}
         store.outcomes.publish_coverage(step, champion.model_version, "live", by_level)
         _follow_questions(store, step, champion, state.labelled_at - WINDOW)
 

@@ -37,7 +37,7 @@ def publish(store: Store, batch: Batch, answered: Sequence[Answered]) -> Scored:
             version=batch.model_version,
             settings=batch.settings,
             unusual=unusual,
-            threshold=_threshold(batch, batch.tracking),
+            threshold=_threshold(batch, batch.asked.tracking),
             untracked=_threshold(batch, None),
         )
         _compare_widths(step.state, batch, Widths(np.sum([one.widths.sums for one in answered], axis=0)))
@@ -47,12 +47,12 @@ def publish(store: Store, batch: Batch, answered: Sequence[Answered]) -> Scored:
 
 def _threshold(batch: Batch, tracking: Tracking | None) -> float:
     """The monitored level's pooled threshold, averaged over the targets."""
-    thresholds = batch.model.calibration.nested(batch.settings.level)
+    thresholds = batch.asked.model.calibration.nested(batch.settings.level)
     return float((tracking.pooled.moved(thresholds) if tracking else thresholds)[0, -1].mean())
 
 
 def _compare_widths(state: State, batch: Batch, widths: Widths) -> None:
-    calibrated = calibrated_widths(batch.model, batch.settings.level[0], compute_for(batch.settings))
+    calibrated = calibrated_widths(batch.asked.model, batch.settings.level[0], compute_for(batch.settings))
     if calibrated and not state.widths:  # so that the first few batches do not say what is usual
         state.widths = (calibrated.sums.tolist(),) * USUAL_BATCHES
     earlier = [Widths(np.array(sums)) for sums in state.widths]

@@ -55,7 +55,7 @@ def register(
             evaluation.evidence.save(folder)
         store.outcomes.publish_coverage(step, version.model_version, "test", evaluation.coverage)
         store.outcomes.publish_frequencies(step, version.model_version, "test", evaluation.frequencies)
-    return Registered(version, evaluation, store.labelled.copies(), dict(model.ensemble.encoder.left_out))
+    return Registered(version, evaluation, store.labelled.copies(), dict(model.density.encoder.left_out))
 
 
 def _status(ruling: Ruling, champion: Version | None) -> str:

@@ -14,7 +14,8 @@ from skerry.choices import SIDES, share_units
 from skerry.conformal.metrics import Outcomes, spreads
 from skerry.conformal.rows import Rows
 from skerry.errors import Refusal
-from skerry.monitoring.findings import Standing
+from skerry.estimator.model import Model
+from skerry.monitoring.findings import Standing, Standings
 from skerry.storage.store import Store
 from skerry.tasks.asking import asked_model
 from skerry.tasks.monitor import stands
@@ -67,7 +68,9 @@ class History:
 
     def nights(self) -> list[datetime]:
         """The nights on which a record or a label arrives."""
-        arrivals = self.times.append(self.times + self.delay)
+        return self._nights_of(self.times.append(self.times + self.delay))
+
+    def _nights_of(self, arrivals: pd.DatetimeIndex) -> list[datetime]:
         days = np.unique((arrivals[arrivals >= self.start] - self.start) // DAY)
         return [self.start + (int(day) + 1) * DAY for day in days]
 
@@ -77,10 +80,10 @@ class History:
         if len(labels := self._between(now - DAY - self.delay, now - self.delay)):
             yield self._file(f"{now - DAY:%Y-%m-%d} labels", labels, has_records=False)
 
-    def sum_up(self) -> tuple[list[Replayed], Standing]:
+    def sum_up(self) -> tuple[list[Replayed], Standings]:
         """The nightly run's outcomes beside the first model's, left frozen; and how they stand."""
         level = self.store.settings.level[0]
-        rows = self._between(self.start, None)
+        rows = self._replayed()
         judged, nightly = self.store.outcomes.of_records(rows["record_id"].to_pylist(), level)
         rows, side = rows.take(judged), SIDES.get(self.store.settings.shape, 0)
         nightly = replace(nightly, weight=self.store.schema.weights(rows)).one_sided(side, self._labels(rows))
@@ -95,21 +98,29 @@ class History:
             step.append("backtest", map(pa.Table.from_pandas, frames))
         in_spreads = not share_units(nightly.targets)
         policies = [_summed(policy, records[policy], days[policy], in_spreads=in_spreads) for policy in records]
-        return policies, self._standing(rows, nightly)
+        model, totals = asked_model(self.store, self.store.models.champion().model_version), {}
+        for name, part in model.totals.items():
+            judged, own = self.store.outcomes.of_records(rows["record_id"].to_pylist(), level, name)
+            totals[str(name)] = self._standing(rows.take(judged), own, part)
+        return policies, (self._standing(rows, nightly, model), totals)
 
-    def _standing(self, rows: pa.Table, nightly: Outcomes) -> Standing:
+    def _replayed(self) -> pa.Table:
+        return self._between(self.start, None)
+
+    def _spreads(self) -> Floats:
+        return spreads(self._labels(self.rows))
+
+    def _standing(self, rows: pa.Table, nightly: Outcomes, model: Model) -> Standing:
         store = self.store
         day = ((rows["time"].to_pandas() - self.start) // DAY).to_numpy(float)
         turns = np.broadcast_to(day[:, None], nightly.width.shape)
         outcomes = replace(nightly, turns=turns, segments=store.schema.segments(rows))
-        return stands(
-            outcomes, store.settings.level[0], store, asked_model(store, store.models.champion().model_version)
-        )
+        return stands(outcomes, store.settings.level[0], store, model)
 
     def _by_record(self, rows: pa.Table, outcomes: Outcomes) -> pd.DataFrame:
         """What the level is about, indexed by time: each fully labelled record or, if it is marginal, each label."""
         settings = self.store.settings
-        spread = 1 if share_units(outcomes.targets) else spreads(self._labels(self.rows))
+        spread = 1 if share_units(outcomes.targets) else self._spreads()
         figures = {"missed": outcomes.missed, "width": outcomes.width / spread}
         figures["set_score"] = outcomes.set_score(settings.level[0]) / spread
         records = rows.select(["time", "segment"]).to_pandas().assign(weight=outcomes.weights)
@@ -138,7 +149,7 @@ class History:
 
     def _unlabelled(self, rows: pa.Table) -> pa.Table:
         columns = dict(zip(rows.column_names, rows.columns, strict=True))
-        blank = dict.fromkeys(self.store.schema.target_columns, pa.nulls(len(rows), pa.float64()))
+        blank = dict.fromkeys(self.store.table.target_columns, pa.nulls(len(rows), pa.float64()))
         return pa.table(columns | blank | {"labelled": np.zeros(len(rows), bool)})
 
     def _file(self, name: str, rows: pa.Table, *, has_records: bool) -> Validated:

@@ -14,6 +14,7 @@ from skerry.estimator.model import Answers
 from skerry.monitoring.widths import Widths
 from skerry.storage import tables
 from skerry.storage.batches import Shard, answer_tables
+from skerry.tasks.asking import Questions
 from skerry.tasks.progress import advance
 from skerry.tasks.resources import compute_for
 from skerry.tasks.select import Batch
@@ -36,8 +37,9 @@ def score(batch: Batch, shard: Shard) -> Answered:
         for rows in shard.chunks():
             stop_if_abandoned()
             table, segments = batch.schema.feature_frame(rows), batch.schema.segments(rows)
-            answers = batch.questions.put(batch.model, table, segments, compute, batch.tracking)
-            _write(writers, batch, answers, rows["record_id"], compute)
+            for asked in (*batch.totals, batch.asked):
+                answers = asked.questions.put(asked.model, table, segments, compute, asked.tracking)
+                _write(writers, batch, asked.questions, answers, rows["record_id"], compute)
             by_level = answers.sets
             unusual += int(by_level[0].unusual.sum())
             causes += by_level[0].causes()
@@ -49,6 +51,7 @@ def score(batch: Batch, shard: Shard) -> Answered:
 def _write(
     writers: Mapping[str, pq.ParquetWriter],
     batch: Batch,
+    questions: Questions,
     answers: Answers,
     ids: pa.ChunkedArray,
     compute: Compute,
@@ -58,8 +61,8 @@ def _write(
     parts: dict[str, Callable[[], Iterable[pa.Table]]] = {
         "intervals": lambda: (tables.stamped(sets.to_arrow(), level=sets.level) for sets in answers.sets),
         "predictions": lambda: (tables.stamped(_predictions(sets), level=sets.level) for sets in answers.sets),
-        "quantiles": lambda: [batch.questions.quantiles(answers)],
-        "chances": lambda: [batch.questions.chances(answers)],
+        "quantiles": lambda: [questions.quantiles(answers)],
+        "chances": lambda: [questions.chances(answers)],
     }
 
     def write(name: str) -> None:

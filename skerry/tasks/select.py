@@ -16,17 +16,23 @@ from skerry.tasks.tracking import look_afresh, with_slow_term
 
 
 @dataclass(frozen=True)
+class Asked:
+    model: Model
+    questions: Questions
+    tracking: Tracking | None
+
+
+@dataclass(frozen=True)
 class Batch:
     """All that a worker needs to score a shard, without the store."""
 
     batch_id: int
     scored_at: datetime
     model_version: int
-    model: Model
-    tracking: Tracking | None
+    asked: Asked
+    totals: list[Asked]  # of forecasts: the total and the peak
     schema: Schema
     settings: Settings
-    questions: Questions
     shards: list[Shard]
 
     @property
@@ -46,17 +52,18 @@ def select(
     settings = store.settings
     model = asked_model(store, champion.model_version)
     shards = store.batches.pending(champion, settings, store.new_scratch(), files, renew_from)
-    tracking = None
-    if shards and settings.tracking:
-        tracking = with_slow_term(store, found or look_afresh(store, champion, model))
+    is_tracked, totals = bool(shards) and settings.tracking, []
+    tracking = with_slow_term(store, found or look_afresh(store, champion, model)) if is_tracked else None
+    for part in model.totals.values():
+        own = look_afresh(store, champion, part) if is_tracked else None
+        totals.append(Asked(part, Questions.of(store, part), own.tracking if own else None))
     return Batch(
         batch_id=store.ledger.last() + 1,
         scored_at=now,
         model_version=champion.model_version,
-        model=model,
-        tracking=tracking,
+        asked=Asked(model, Questions.of(store, model), tracking),
+        totals=totals,
         schema=store.schema,
         settings=settings,
-        questions=Questions.of(settings, store.schema),
         shards=shards,
     )

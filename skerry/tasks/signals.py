@@ -33,6 +33,8 @@ def of_bounds(store: Store, champion: Version, model: Model) -> list[Signal]:
 
 
 def of_features(store: Store, champion: Version, model: Model, since: int) -> list[Signal]:
+    if not model.origin.profiles:
+        return []
     most = max(DRIFT_ROWS, DRIFT_CELLS // len(store.schema.features))
     table = store.batches.newest_features(champion, since, least=MIN_DRIFT_ROWS, most=most)
     if len(table) < MIN_DRIFT_ROWS:

@@ -9,6 +9,7 @@ from skerry.conformal.calibration import check_calibration_rows
 from skerry.conformal.ranks import needed_for
 from skerry.density.planning import MIN_ROWS, check_training_rows
 from skerry.errors import Refusal
+from skerry.series.stretches import boundaries, explaining_gaps
 from skerry.storage.ledger import Step
 from skerry.storage.state import CALIBRATION_FROM, TEST_FROM, Split
 from skerry.storage.store import Store
@@ -36,6 +37,8 @@ def settle(store: Store, step: Step) -> Split:
     settings, saved = store.settings, step.state.split
     if not store.labelled.any():
         raise Refusal("No stored record has a label. Ingest rows with values in the target columns.")
+    if store.schema.framing:
+        return _by_time(store, step)
     draft = _with_enough_periods(store, saved) if saved else Split(salt=f"{settings.seed}:", period=_period(store))
     store.labelled.mark_copies(step, draft)
     if saved and step.state.dealt_afresh < step.seq:
@@ -51,6 +54,28 @@ def settle(store: Store, step: Step) -> Split:
         copies = store.labelled.copies()
         raise Refusal(shortage + (f" {copies:,} records are copies of others, and do not count." if copies else ""))
     return step.state.split
+
+
+def _by_time(store: Store, step: Step) -> Split:
+    """Series are cut into stretches, which move on with each training."""
+    settings, state, framing, extents = (
+        store.settings,
+        step.state,
+        store.forecasts.framing,
+        store.observations.extents(),
+    )
+    assert extents
+    start, end = boundaries(extents, framing, _needed(store), with_test=True)
+    if state.stretches and start < state.stretches[0]:  # where the champion has trained
+        if extents.forecasts(state.stretches[0], end, framing.horizon) >= _needed(store):
+            start = state.stretches[0]
+        else:
+            state.dealt_afresh = step.seq
+    state.stretches, state.split = (start, end, extents.end), Split(salt="", period=None)
+    rows = store.labelled.rows("calibration")
+    with explaining_gaps(rows):
+        check_calibration_rows(rows, settings.calibration, max(settings.level))
+    return state.split
 
 
 def _shortage(store: Store) -> str | None:

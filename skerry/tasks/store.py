@@ -42,15 +42,17 @@ def store_file(store: Store, validated: Validated, now: datetime, mode: Mode = N
     A file `to` score that repeats labelled rows with no ids is scored, and its labels are left out.
     """
     staged = validated.staged
+    if store.table.framing:
+        return _store_observations(store, validated, now, to)
     if earlier := store.intake.same_as(staged, validated.quarantined, to_score=to == "score"):
         if to is None:
             overlap.check_unknown(staged, store.state)
         same = Stored(staged.name, earlier.seq, staged.rows_read, 0, 0, staged.rows_read, same_as=earlier.file)
         return replace(same, hints=staged.hints if staged.unknown else [])
-    anonymous = store.schema.keyed_by == "row" and not staged.keeps_ids
+    anonymous = store.table.keyed_by == "row" and not staged.keeps_ids
     with store.step("ingest", now) as step:
         incoming = store.intake.open(step, staged)
-        unmatched = incoming.unmatched() if store.schema.keyed_by == "id" or not staged.has_records else 0
+        unmatched = incoming.unmatched() if store.table.keyed_by == "id" or not staged.has_records else 0
         _check(incoming, unmatched, mode, to)
         echoes = _echoes(incoming, mode, to) if anonymous and mode != "append" else []
         with_labels = not (echoes and to == "score")
@@ -78,6 +80,25 @@ def store_file(store: Store, validated: Validated, now: datetime, mode: Mode = N
         hints=staged.hints,
         checks=validated.checks,
     )
+
+
+def _store_observations(store: Store, validated: Validated, now: datetime, to: Purpose) -> Stored:
+    """The latest value of each cell wins, so a file may repeat any part of the history."""
+    staged = validated.staged
+    for name in staged.like_targets:
+        raise Refusal(
+            f"{staged.name} lacks a target, and has a column {name!r} of a like name. "
+            "If it holds that target's values, rename it. If not, take it out."
+        )
+    with store.step("ingest", now) as step:
+        added = store.observations.add(step, staged)
+        counts = {"quarantined": validated.quarantined, "repeats": validated.repeats, "labels": added.labels}
+        stored = Incoming(step, staged, store.table).close(**counts)
+        _publish_checks(step, validated)
+        if to == "train":
+            split.settle(store, step)
+    notes = {"corrected": added.revised, "hints": staged.hints, "checks": validated.checks}
+    return Stored(staged.name, step.seq, staged.rows_read, stored, **counts, **notes)  # type: ignore[arg-type]
 
 
 def _check(incoming: Incoming, unmatched: int, mode: Mode, to: Purpose) -> None:

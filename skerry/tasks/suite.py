@@ -75,7 +75,7 @@ def is_on_text(rule: Rule, column: Column) -> bool:
 
 def wanted_as_typed(store: Store) -> list[str]:
     """The aliases of the columns whose cells a rule needs as they were written."""
-    known = columns(store.schema)
+    known = columns(store.table)
     named = ((rule, known[name]) for rule in saved(store) or () for name in columns_of(rule))
     return sorted({alias for rule, (alias, column) in named if is_on_text(rule, column)})
 
@@ -104,7 +104,7 @@ def as_json(rules: list[Rule]) -> str:
 
 
 def saved(store: Store) -> list[Rule] | None:
-    path, known = store.layout.expectations, columns(store.schema)
+    path, known = store.layout.expectations, columns(store.table)
     if not path.exists():
         return None
     try:
@@ -127,9 +127,9 @@ def _plain(rule: Rule) -> Rule:
 
 
 def from_bounds(store: Store) -> Iterator[Rule]:
-    if store.schema.weight:
-        yield _rule("be_between", "critical", store.schema.weight.name, min_value=0, max_value=HEAVIEST)
-    for name, bounds in declared_bounds(store.schema, store.settings).items():
+    if store.table.weight:
+        yield _rule("be_between", "critical", store.table.weight.name, min_value=0, max_value=HEAVIEST)
+    for name, bounds in declared_bounds(store.table, store.settings).items():
         ends = zip(("min_value", "max_value"), bounds, strict=True)
         if finite := {key: end for key, end in ends if math.isfinite(end)}:
             yield _rule("be_between", "critical", name, **finite)

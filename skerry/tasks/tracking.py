@@ -22,10 +22,11 @@ def look_afresh(store: Store, champion: Version, model: Model) -> Afresh | None:
     if not store.labelled.any_since(store.models.versions()[0].seq):
         return None
     rows, turns = store.labelled.unseen(champion.seq, model.origin.span.calibration)
-    if not len(rows):
+    rows = model.own_rows(rows)
+    if np.isnan(rows.y).all():
         return None
     # A baseline may have been fitted on the history, whose errors are then too small.
-    if model.ensemble.baseline and (is_live := turns >= 1).sum() >= FEWEST_LIVE:
+    if model.params.baseline and (is_live := turns >= 1).sum() >= FEWEST_LIVE:
         rows, turns = rows[is_live], turns[is_live]
     settings = store.settings
     with_ranks = bool(settings.quantile or settings.above)

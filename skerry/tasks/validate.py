@@ -13,7 +13,7 @@ from skerry.storage.schema import Schema, declared_bounds
 from skerry.storage.staging import Staged
 from skerry.storage.store import Store
 from skerry.storage.tables import REJECTS
-from skerry.tasks import expectations, suite
+from skerry.tasks import expectations, steps, suite
 from skerry.tasks.expectations import Check
 from skerry.tasks.suite import NOT_NULL, Rule, columns_of, is_critical
 from skerry.tasks.viewing import View
@@ -34,7 +34,7 @@ class Validated:
 
 def validate(store: Store, staged: Staged) -> Validated:
     """Broken rows are marked for quarantine. A file with too many is refused whole."""
-    schema, view = store.schema, View(staged, store.schema)
+    schema, view = store.table, View(staged, store.table)
     present = _present(schema, staged)
     first = next(view.frames(present), pd.DataFrame())
     saved = suite.saved(store)
@@ -44,7 +44,7 @@ def validate(store: Store, staged: Staged) -> Validated:
     quick = [rule for rule in rules if view.is_plain(rule) and not is_critical(rule)]
     checks = [check for check, _ in expectations.run(first.head(SAMPLE), quick, list_rows=False)]
     checks += _emptied(store, first, checks)
-    rejects = [staged.unreadable()]
+    rejects = [staged.unreadable(), *steps.off_the_steps(view)]
     for rows, due in _parts(view, [rule for rule in rules if rule not in quick], present):
         for check, lines in expectations.run(rows, due, list_rows=is_critical(due[0])):
             checks.append(check)
@@ -70,18 +70,19 @@ def _emptied(store: Store, rows: pd.DataFrame, checks: list[Check]) -> list[Chec
     The suite watches only some features, and most of its rules pass on a column with nothing in it.
     """
     noted = {check.column_name for check in checks if check.expectation == NOT_NULL and not check.success}
-    names = [one.name for one in store.schema.features if not one.was_empty and one.name in rows.columns]
+    names = [one.name for one in store.table.features if not one.was_empty and one.name in rows.columns]
     empty = [name for name in names if name not in noted and rows[name].isna().all()]
     return [Check(NOT_NULL, name, "warning", False, len(rows)) for name in empty if len(rows) > FEW_BROKEN]
 
 
 def _present(schema: Schema, staged: Staged) -> list[str]:
     """The columns that the file brings. A target with no label in it has not come yet."""
-    keys, targets = {column.name for column in schema.key_columns.values()}, schema.target_columns
+    keys = {column.name for column in schema.key_columns.values()}
+    targets = schema.target_columns | (schema.feature_columns if schema.framing else {})
     return [
         name
         for name, (alias, _) in suite.columns(schema).items()
-        if (alias in staged.labelled if alias in targets else staged.has_records or name in keys)
+        if (alias in staged.filled if alias in targets else staged.has_records or name in keys)
     ]
 
 
@@ -130,10 +131,11 @@ def _rejects(staged: Staged, rows: pd.DataFrame, lines: list[int] | None, check:
 def _leave_out(store: Store, staged: Staged, rejects: pa.Table) -> tuple[pd.DataFrame, int]:
     """Mark the rows to quarantine, with those whose ids clash, and count the rows that only repeat another."""
     refused, repeated = rejects.to_pandas().drop_duplicates("line"), []
-    if store.schema.keyed_by != "row":
+    if store.table.keyed_by != "row":
         staged.leave_out(rejects)  # a broken row clashes with no other
-        id_name = " + ".join(column.name for column in store.schema.key_columns.values())
+        id_name = " + ".join(column.name for column in store.table.key_columns.values())
         shared = staged.sharing_ids(store.layout, id_name)
+        shared = shared[~steps.are_repeated_hours(shared, store.table, staged.name)]
         refused = pd.concat([refused, shared.loc[shared["conflict"], REJECTS.names]])
         repeated = shared.loc[~shared["conflict"], "line"].tolist()
     refused = refused.sort_values("line")
@@ -153,7 +155,7 @@ def _bounds(store: Store, refused: pd.DataFrame) -> list[str]:
     beyond = set(refused.loc[refused["reason"].str.endswith("be_between"), "column_name"])
     return [
         f"Labels of {name!r} must lie within {list(ends)}, by `bounds` in skerry.toml."
-        for name, ends in declared_bounds(store.schema, store.settings).items()
+        for name, ends in declared_bounds(store.table, store.settings).items()
         if name in beyond
     ]
 
