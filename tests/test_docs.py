@@ -100,6 +100,14 @@ def test_the_page_on_other_questions(cli):
     assert names["late"].mean() == pytest.approx((names["y_new"] > 15).mean(), abs=0.06)
 
 
+def test_the_page_on_forecasts(cli, monkeypatch):
+    monkeypatch.setattr("skerry.series.planning.MOST_EXAMPLES", 30_000)
+    printed, names = follow(blocks(text("docs/forecasts.md")), cli)
+    assert "Forecast 2 series from 2025-05-01 00:00:00 with" in printed and "Judged 48 outcomes" in printed
+    assert re.search(r"north\|2025-04-30 +(true|false)", printed) and re.search(r"south +total +1\d{5}", printed)
+    assert names["sets"].contains(names["load"]).mean() > 0.9 and names["passes"][0] < 0.01
+
+
 def test_the_page_on_the_pipeline_from_python(cli):
     _, names = follow(blocks(text("docs/workspace.md")), cli)
     assert len(names["outcomes"]) == 200 and names["verdict"] == "kept"

@@ -153,8 +153,8 @@ class Forecaster(BaseEstimator):  # type: ignore[misc]
         """A model that `save` wrote, or one of a forecasting workspace's `models/`."""
         model = load_forecaster(Path(folder))
         framing = model.horizon.framing
-        columns = {"time": framing.time, "target": framing.targets, "series": framing.series, "known": framing.known}
-        return cls(framing.horizon, **columns | vars(model.params))._adopt(model)
+        columns: dict[str, Any] = {"target": framing.targets, "series": framing.series, "known": framing.known}
+        return cls(framing.horizon, time=framing.time, **columns, **vars(model.params))._adopt(model)
 
     def _adopt(self, model: Model) -> Self:
         self.model_ = model

@@ -146,7 +146,7 @@ def _unsteady(errors: Tensor, window: Window) -> Tensor:
     runs = errors[len(errors) % recent :].unflatten(0, (-1, recent))
     if len(runs) == 1:
         return 2 * (errors - mean(errors))  # that is judged on the values that it was fitted to
-    return (runs[1:] - runs[:-1].nanmean(1, keepdim=True)).flatten(0, 1)
+    return torch.sub(runs[1:], runs[:-1].nanmean(1, keepdim=True)).flatten(0, 1)
 
 
 def mean(x: Tensor) -> Tensor:
