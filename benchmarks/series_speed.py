@@ -18,7 +18,7 @@ from skerry import Forecaster
 
 SERIES = 30_000
 LAST = pd.Timestamp("2025-12-31")
-NIGHTS = 16  # so that the last ones judge forecasts of 14 days
+NIGHTS = 45  # so that 30 of them have judged forecasts of 14 days, as many as live coverage reads
 
 
 def library(data: Path, peers_python: str, name: str, copies: int, model: Forecaster) -> None:
@@ -50,11 +50,11 @@ def nights(folder: Path) -> None:
     seconds, memory = measure(*SKERRY, "run", history, *roles, "--workspace", workspace)
     print(f"| `skerry run`, two years | {seconds:.0f} | {memory:.2f} GiB |", flush=True)
     for number in range(1, NIGHTS + 1):
-        if number == NIGHTS:
+        if number == NIGHTS - 1:
             longer = shutil.copytree(workspace, folder / "four")
             older = sales(folder / "older.parquet", LAST - 1459 * day, LAST - 730 * day)
             measure(*SKERRY, "ingest", older, "--workspace", longer)
-        for own in (workspace, longer) if number == NIGHTS else (workspace,):
+        for own in (workspace, longer) if number >= NIGHTS - 1 else (workspace,):
             sales(own / "inbox" / "day.parquet", LAST + number * day, LAST + number * day)
             seconds, memory = measure(*SKERRY, "nightly", "--workspace", own)
             print(f"| Night {number}, {own.name} years | {seconds:.0f} | {memory:.2f} GiB |", flush=True)

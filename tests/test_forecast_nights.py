@@ -100,6 +100,14 @@ def test_a_known_column_that_comes_later_renews_the_forecasts_that_lacked_it(ws)
     assert np.ptp(newest(ws)[["lower", "upper"]], axis=1).sum() < np.ptp(without[["lower", "upper"]], axis=1).sum()
 
 
+def test_new_questions_renew_the_newest_forecasts_only(ws):
+    night(ws, 1)
+    settings = ws.layout.settings_file
+    settings.write_text(settings.read_text().replace("level = [0.9]", "level = [0.9, 0.5]"))
+    assert [ws.score().scored.records for _ in range(2)] == [40, 0]
+    assert ws.sql("SELECT count(DISTINCT level) AS n FROM totals GROUP BY origin ORDER BY origin")["n"].tolist() == [1, 2]
+
+
 def test_a_revised_value_is_judged_again_but_no_earlier_forecast_comes_to_have_seen_it(ws):
     for number in (1, 2, 3, 4):
         night(ws, number)

@@ -53,7 +53,12 @@ FROM (SELECT *, origin + step AS position FROM complete, range($horizon) AS step
 UPDATE series SET unlabelled_from = NULL WHERE unlabelled_from IS NOT NULL;
 
 -- name: unlabelled_from
-SELECT min(unlabelled_from) FROM series;
+-- Values from before the first forecast, as a backfill brings, are no labels.
+SELECT max(position) FROM (SELECT min(unlabelled_from) AS position FROM series UNION ALL SELECT min(f1)::BIGINT FROM records)
+WHERE EXISTS (FROM series WHERE unlabelled_from IS NOT NULL);
+
+-- name: newest_steps
+SELECT coalesce(list(DISTINCT seq), []) FROM records WHERE f1 = $origin AND replaced IS NULL;
 
 -- name: forecast_from
 -- A record for each series that has not stopped, unless it has one with all that is known. It gives the new ones.

@@ -51,6 +51,10 @@ class Forecasts(Labelled):
             step.append("horizons", [_horizons(framing, times)])
         return [name for (name,) in sql.select(step.db, "series.stopped", **values).fetchall()]
 
+    def newest_steps(self) -> list[int]:
+        """Those that made the records of the newest origin."""
+        return list(self.ledger.database.one("series.newest_steps", origin=self.ledger.state().origin))
+
     def largest(self, start: int, most: int) -> list[tuple[int, str | None]]:
         """Series' numbers and names."""
         with self.ledger.database.connection() as db:

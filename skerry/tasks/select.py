@@ -51,6 +51,8 @@ def select(
     champion = store.models.champion()
     settings = store.settings
     model = asked_model(store, champion.model_version)
+    if store.schema.framing:  # the newest forecasts always follow the champion and the settings
+        files = store.forecasts.newest_steps()
     shards = store.batches.pending(champion, settings, store.new_scratch(), files, renew_from)
     is_tracked, totals = bool(shards) and settings.tracking, []
     tracking = with_slow_term(store, found or look_afresh(store, champion, model)) if is_tracked else None
