@@ -1,6 +1,7 @@
 """A model as the nights' pure functions need it."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from skerry.conformal.ranks import typical
 from skerry.conformal.rows import Rows, row_weights
 from skerry.conformal.warps import Warp, by_kind
 from skerry.density.compute import Compute
+from skerry.density.remembered import Remembered
 from skerry.errors import Refusal
 from skerry.estimator.model import Model
 from skerry.frames import as_codes
@@ -30,20 +32,20 @@ def recent_of(
     model: Model, rows: Rows, turns: Floats, levels: tuple[float, ...], compute: Compute, *, with_ranks: bool = False
 ) -> Recent:
     """From rows that the model did not train on, oldest first."""
-    density = model.predictor.density
-    reading = density.read(rows.table)
+    reading = model.predictor.density.read(rows.table)
+    density = Remembered(model.predictor.density, reading)
 
     def radii(shaped: Model, chosen: Ints, shift: Floats) -> Floats:
-        answer = Disjoint(shaped.predictor, reading[chosen], compute, shift=shift)
+        answer = Disjoint(replace(shaped.predictor, density=density), density.rows[chosen], compute, shift=shift)
         depths = shaped.calibration.tails.depth(answer.calibration_scores(rows.y[chosen]))
         return np.where(np.isfinite(depths), radius_of(depths), np.nan)
 
     def ranks(chosen: Ints, shift: Floats) -> Floats:
-        own = Pass(density, reading[chosen], compute, shift)
+        own = Pass(model.predictor.density, reading[chosen], compute, shift)
         known = model.distribution(own, rows[chosen].segments)
         return by_kind(Warp.outer, known.warps, known.which, own.ranks(rows.y[chosen]))
 
-    errors, spreads = Pass(density, reading, compute).errors(rows.y)
+    errors, spreads = Pass(density, density.rows, compute).errors(rows.y)
     limits = model.limits(reading, levels, compute, rows.segments)
     codes, names = np.zeros(len(rows), np.int64), ()
     if rows.segments is not None:

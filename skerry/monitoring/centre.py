@@ -38,8 +38,8 @@ def fit_shift(recent: Recent, rows: Ints, effective: float, *, after_break: bool
 
     def radii_at(shifts: Floats) -> Floats:
         """(shifts, rows, T), with 0 for no label."""
-        radii = (recent.centred or recent.radii)(np.tile(rows, len(shifts)), shifts.repeat(len(rows), axis=0))
-        return np.asarray(np.nan_to_num(radii).reshape(len(shifts), *known.shape) * known)
+        radii = [(recent.centred or recent.radii)(rows, np.tile(one, (len(rows), 1))) for one in shifts]
+        return np.asarray(np.nan_to_num(radii) * known)
 
     for steps in SEARCH:
         tried = shift + steps[:, None] * error
