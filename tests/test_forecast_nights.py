@@ -105,7 +105,10 @@ def test_new_questions_renew_the_newest_forecasts_only(ws):
     settings = ws.layout.settings_file
     settings.write_text(settings.read_text().replace("level = [0.9]", "level = [0.9, 0.5]"))
     assert [ws.score().scored.records for _ in range(2)] == [40, 0]
-    assert ws.sql("SELECT count(DISTINCT level) AS n FROM totals GROUP BY origin ORDER BY origin")["n"].tolist() == [1, 2]
+    assert ws.sql("SELECT count(DISTINCT level) AS n FROM totals GROUP BY origin ORDER BY origin")["n"].tolist() == [
+        1,
+        2,
+    ]
 
 
 def test_a_revised_value_is_judged_again_but_no_earlier_forecast_comes_to_have_seen_it(ws):
@@ -136,7 +139,8 @@ def test_a_late_series_waits_to_be_judged_and_a_new_one_is_forecast_at_once(ws):
         (lambda rows: rows.rename(columns={"sales": "sales_eur"}), "'sales_eur' of a like name"),
         (lambda rows: rows.drop(columns="shop"), "shop"),
         (lambda rows: rows.assign(day=rows["day"] + pd.Timedelta(hours=9)), "steps of 1 day"),
-        (lambda rows: rows.assign(day=rows["day"].mask(rows.index == rows.index[0], "2042-08-01")), "mistyped"),
+        (lambda rows: rows.assign(day=rows["day"].mask(rows.index == rows.index[0], "2024-09-01")), "mistyped"),
+        (lambda rows: pd.concat([rows, rows.assign(shop=rows["shop"].str.upper(), sales=1.0)]), "different values"),
     ],
 )
 def test_a_file_that_would_mislead_is_set_aside(ws, change, words):
@@ -171,11 +175,31 @@ def test_a_retraining_moves_the_stretches_on_and_tests_on_the_newest(ws):
 def test_a_backtest_counts_whole_forecasts_and_holds_the_level(tmp_path, monkeypatch):
     quickly(monkeypatch)
     ws = Workspace(tmp_path / "replay")
-    nightly, frozen = ws.backtest(TABLE, warmup="240d", retrain_days=1000, **OPTIONS).policies
+    done = ws.backtest(TABLE, warmup="240d", retrain_days=1000, **OPTIONS)
+    nightly, frozen = done.policies
+    assert done.verdict.verdict in ("kept", "inconclusive")
     assert nightly.n == frozen.n == 40 * 18 == ws.sql("SELECT sum(n) FROM backtest WHERE policy = 'nightly'").iloc[0, 0]
     totals = ws.sql("SELECT avg(covered::INTEGER) FROM total_outcomes GROUP BY target").iloc[:, 0]
     assert [nightly.coverage, *totals] == pytest.approx([0.9] * 3, abs=0.06)
     assert not ws.sql("FROM forecasts WHERE origin < '2024-09-14'")["unusual"].any()
+
+
+def test_local_days_need_their_zone_and_an_id_survives_a_spreadsheet(tmp_path, monkeypatch):
+    quickly(monkeypatch)
+    ws, table = Workspace(tmp_path / "zoned"), TABLE.assign(shop="0" + TABLE["shop"].str[-2:])
+    table["day"] = (table["day"] + 39 * DAY).dt.tz_localize("Europe/Oslo")
+    history, latest = table[table["day"] < "2024-10-25"], table[table["day"] >= "2024-10-25"]
+    with pytest.raises(Refusal, match="--timezone"):
+        ws.ingest(history, **OPTIONS)
+    ws.run(history, timezone="Europe/Oslo", **OPTIONS)
+    with pytest.raises(Refusal, match="calendar of Europe/Oslo"):
+        ws.ingest(history, timezone="Asia/Tokyo")
+    ws.score(latest.assign(shop=latest["shop"].astype(int)))
+    found = newest(ws)
+    assert set(found["series"]) == set(table["shop"])
+    assert list(found["time"].dt.tz_convert("Europe/Oslo").unique()) == list(
+        pd.date_range("2024-10-26", periods=3, tz="Europe/Oslo")
+    )
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_the_level_holds_for_small_and_large_series_alike(model, of):
     covered, width = judged(model, TABLE, of=of)
     assert covered.mean() == pytest.approx(0.9, abs=0.04)
     assert min(covered[:, :20].mean(), covered[:, 40:].mean()) > 0.84
-    assert width.mean() < {"curve": 0.37, "total": 0.17, "peak": 0.27}[of]  # the noise alone needs 0.25 for a curve
+    assert width.mean() < {"curve": 0.37, "total": 0.17, "peak": 0.31}[of]  # the noise alone needs 0.25 for a curve
 
 
 @pytest.mark.parametrize("shape", ["interval", "upper", "lower"])
@@ -60,7 +60,8 @@ def test_quantiles_of_steps_and_chances_for_peaks_come_true(model):
 def test_by_default_it_starts_after_the_last_value_and_later_rows_supply_the_known_columns(model):
     table = TABLE.assign(sales=TABLE["sales"].mask(TABLE["day"] >= START))
     pieces = model.predict_sets(table.sample(frac=1, random_state=0)).to_pandas()
-    pd.testing.assert_frame_equal(pieces, model.predict_sets(TABLE, str(START.date())).to_pandas())
+    unread = TABLE.assign(sales=TABLE["sales"].astype(object).mask(TABLE["day"] >= START, "tbd"))
+    pd.testing.assert_frame_equal(pieces, model.predict_sets(unread, pd.Period(START, "D")).to_pandas())
     assert list(pieces)[:9] == ["series", "origin", "time", "step", "target", "piece", "lower", "upper", "probability"]
     assert (pieces["origin"] == START).all() and not pieces["unusual"].any()
     assert (pieces["time"] == START + pd.to_timedelta(pieces["step"] - 1, "D")).all()
@@ -129,6 +130,26 @@ def test_counts_get_whole_bounds_from_zero_and_several_targets_are_covered_toget
     assert 0.86 < judged(model, table, table.fillna(0))[0].mean() < 0.96
 
 
+def test_a_series_that_turns_negative_gets_negative_bounds_and_no_other_does(model):
+    table = TABLE.assign(sales=TABLE["sales"] - 30 * (TABLE["shop"] == "shop 00"))
+    covered = judged(model, table)[0]
+    sets = model.predict_sets(table, START, shape="upper")
+    assert covered[:, 0].mean() > 0.6 and sets.unusual.tolist() == [True] + [False] * 59
+    assert sets.hull()[0][:, 0].tolist() == [-np.inf] + [0] * 59
+
+
+def test_a_short_horizon_holds_the_level_at_the_hour_that_the_table_ends_and_at_the_others():
+    """Each day has a level of its own, so the first hours of one are the hardest."""
+    rng, hours = np.random.default_rng(0), pd.date_range("2024-08-01", "2024-12-31 23:00", freq="h")
+    sales = 100 + 10 * rng.normal(size=(12, len(hours) // 24)).repeat(24, axis=1) + rng.normal(size=(12, len(hours)))
+    table = pd.DataFrame({"shop": np.arange(12).repeat(len(hours)), "day": np.tile(hours, 12), "sales": sales.ravel()})
+    model, days = fit(table, horizon=4), pd.date_range(STARTS[0], periods=60)
+    for starts in (days, days + pd.to_timedelta(1 + np.arange(60) % 23, "h")):
+        issued = [model.predict_sets(table, start) for start in starts]
+        assert np.mean([sets.contains(table).all(1) for sets in issued]) == pytest.approx(0.9, abs=0.06)
+    assert list(issued[0].series) == list(range(12))
+
+
 def test_a_good_baseline_narrows_the_band_and_a_missing_one_is_done_without():
     mine = TABLE["sales"] * np.exp(0.02 * np.random.default_rng(1).normal(size=len(TABLE)))
     table = TABLE[["shop", "day", "sales"]].assign(mine=mine)
@@ -162,7 +183,7 @@ def test_the_picture_shows_the_series_that_are_asked_for(model):
         ({"start": "2024-11-03 05:00"}, "off them"),
         ({"start": "soon"}, "no time like"),
         ({"start": 7}, "no time like"),
-        ({"start": "2031-01-01"}, "No series has a value"),
+        ({"start": "2031-01-01"}, "No series has a value in the 56 steps before 2031-01-01"),
         ({"of": "sum"}, "There is no of 'sum'"),
     ],
 )

@@ -56,6 +56,31 @@ def test_last_working_days_are_month_ends():
     assert framing.grid.times(np.array([next_position(table, framing)]))[0] == pd.Timestamp("2020-01-31")
 
 
+def test_the_end_of_a_month_is_not_the_start_of_the_next():
+    framing = framed(counting(pd.date_range("2015-01-01", periods=60, freq="MS")))
+    with pytest.raises(Refusal, match="2020-01-31 00:00:00 is off"):
+        History.of(counting(pd.to_datetime(["2020-01-31"])), framing)
+
+
+def test_hours_that_follow_the_local_clock_are_carried_on_through_its_change():
+    times = pd.date_range("2020-01-01", periods=800, freq="6h").tz_localize("Europe/Oslo")
+    framing = framed(counting(times[:200]))
+    assert list(framing.grid.times(next_position(counting(times[:200]), framing) + np.arange(600))) == list(times[200:])
+
+
+def test_forecasts_are_calibrated_at_one_local_hour_through_a_change_of_clocks():
+    table = counting(pd.date_range("2020-03-01", "2020-04-30 23:00", freq="h", tz="Europe/Oslo"))
+    history = History.of(table, framed(table))
+    origins = history.rows("calibration", history.extents.start, history.extents.end).table["origin"].to_numpy(int)
+    assert len(origins) >= 59 and set(history.framing.grid.times(origins).hour) == {0}
+
+
+def test_no_other_hour_than_a_repeated_one_is_averaged():
+    table = counting(pd.date_range("2020-10-01", "2020-11-30", freq="h"))
+    with pytest.raises(Refusal, match="share a series and the time 2020-10-28 00:00:00"):
+        History.of(pd.concat([table, table[table["t"] == "2020-10-28"].assign(y=0)]), framed(table))
+
+
 def test_local_midnights_that_were_saved_in_utc_are_days():
     table = counting(pd.date_range("2020-01-01", periods=400, tz="Europe/London").tz_convert("UTC"))
     history = History.of(table, framed(table))
@@ -80,9 +105,11 @@ def test_a_change_of_clocks_leaves_a_gap_in_spring_and_a_mean_in_autumn():
             "no regular step.*resample",
         ),
         (lambda t: t.assign(t=t["t"].mask(t["y"] == 9, t["t"] + pd.Timedelta("7h"))), "2020-01-10 07:00:00 is off"),
-        (lambda t: pd.concat([t, t.assign(y=-t["y"])]), "Give series="),
+        (lambda t: pd.concat([t, t.assign(y=-t["y"])]), "with series="),
         (lambda t: t.assign(t=t["t"].mask(t["y"] == 9)), "1 rows have no time"),
         (lambda t: t.assign(t=t["t"].mask(t["y"] == 9, pd.Timestamp("2202-01-10"))), "2202-01-10.*mistyped"),
+        (lambda t: pd.concat([t, t, t[-1:].assign(t=pd.Timestamp("2020-11-26"))]), "2020-11-26.*mistyped"),
+        (lambda t: t.assign(t=t["t"].dt.strftime("%Y-%m-%dT00:00+01:00")), "tz_convert"),
         (lambda t: t.assign(t=t["y"]), "holds no times"),
         (lambda t: t.rename(columns={"y": "Y"}), "no column 'y'"),
     ],
@@ -112,7 +139,7 @@ def test_no_value_is_a_label_in_two_roles_and_the_test_has_the_newest(horizon, f
     framing = framed(counting(pd.date_range("2020-01-01", periods=50, freq=frequency)), horizon)
     extents = Extents(np.array([0, *starts]), np.array([1999, *(start + 700 for start in starts)]))
     edges = [0, *boundaries(extents, framing, 9, with_test=True), 2000]
-    assert extents.forecasts(edges[1], edges[2], horizon) >= 9
+    assert extents.forecasts(edges[1], edges[2], horizon, framing.apart) >= 9
     for role, start, end in zip(("train", "calibration", "test"), edges, edges[1:], strict=False):
         series, origins = chosen(extents, framing, role, start, end)
         assert origins.min() >= start and origins.max() + horizon <= end

@@ -14,7 +14,15 @@ from skerry.series.encoding import WindowEncoder
 from skerry.series.framing import STATISTICS, Framing
 from skerry.series.grid import Grid
 
-GRID = {"anchor": "anchor", "step": "step", "months": "months", "day": "day", "open": "open", "zone": "zone"}
+GRID = {
+    "anchor": "anchor",
+    "step": "step",
+    "months": "months",
+    "day": "day",
+    "open": "open",
+    "zone": "zone",
+    "local": "is_local",
+}
 FRAMING = {
     "horizon": "horizon",
     "time": "time",
@@ -34,7 +42,13 @@ COVARIATE = {
     "has_gaps": "gaps",
     "absent_share": "absent_share",
 }
-ENCODER = {"baselines": "baselines", "cycles": "cycles", "seasons": "seasons", "left_out": "left_out"}
+ENCODER = {
+    "floors": "floors",
+    "baselines": "baselines",
+    "cycles": "cycles",
+    "seasons": "seasons",
+    "left_out": "left_out",
+}
 
 
 def write(model: Model) -> tuple[Json, Tensors]:
@@ -60,7 +74,7 @@ def read(content: Json, tensors: Tensors) -> Model:
     encoder = WindowEncoder(
         framing,
         Targets(tuple(map(document.target_read, content["targets"]))),
-        tuple(Covariate(**read_keys(saved, COVARIATE)) for saved in content["covariates"]),
+        covariates=tuple(Covariate(**read_keys(saved, COVARIATE)) for saved in content["covariates"]),
         **read_keys(content, ENCODER),
     )
     members, twins = document.networks_read(content, tensors)

@@ -17,6 +17,7 @@ from skerry.choices import Method, Objective, Preset, SetShape, check_choice, ch
 from skerry.conformal.calibration import check_calibration_rows
 from skerry.conformal.predictor import Predictor, Sample
 from skerry.conformal.ranks import needed_for
+from skerry.conformal.rows import Rows
 from skerry.density.baseline import Named
 from skerry.density.compute import Compute
 from skerry.density.planning import train_all
@@ -28,10 +29,12 @@ from skerry.estimator.model import Fitted, Model, Origin
 from skerry.estimator.parameters import checked_seed, params_of
 from skerry.estimator.saving import load_forecaster, save_model
 from skerry.frames import as_table, name_of
-from skerry.series.framing import Part, as_records
+from skerry.series.framing import Framing, Part, as_records
 from skerry.series.planning import prepare
 from skerry.series.stretches import boundaries, explaining_gaps
 from skerry.series.tables import History, framing_of, next_position, start_position
+
+OTHER_HOURS = "other"
 
 
 class Forecaster(BaseEstimator):  # type: ignore[misc]
@@ -96,8 +99,11 @@ class Forecaster(BaseEstimator):  # type: ignore[misc]
         next_position(table, framing)
         history = History.of(table, framing)
         needed = needed_for(self.level, self.calibration, len(framing.names()))
-        middle, end = boundaries(history.extents, framing, needed, with_test=False)
-        calibration_rows = history.rows("calibration", middle, end)
+        try:
+            middle, end = boundaries(history.extents, framing, needed, with_test=False)
+        except Refusal:  # with so few days, all hours are calibrated together
+            middle, end = boundaries(history.extents, framing, needed, with_test=False, any_hour=True)
+        calibration_rows = _by_hour(history.rows("calibration", middle, end, any_hour=True), framing, end)
         with explaining_gaps(calibration_rows):
             check_calibration_rows(calibration_rows, self.calibration, self.level)
 
@@ -128,13 +134,13 @@ class Forecaster(BaseEstimator):  # type: ignore[misc]
         check_choice("shape", shape := self.shape if shape is None else shape, SetShape)
         level = check_level(self.level if level is None else level)
         model, forecasts = self._part(of).shaped(shape), self._forecasts(table, start, of)
-        (sets,) = model.sets(forecasts.records, [level], self._compute(), medians=True)
+        (sets,) = model.sets(forecasts.records, [level], self._compute(), segments=self._hours(forecasts), medians=True)
         return ForecastSets.wrapping(sets, forecasts)
 
     def predict_distribution(self, table: Any, start: Any = None, of: Part = "curve") -> PredictionDistribution:
         """Calibrated quantiles, chances and samples, with a row for each series. Its `index` names them."""
         model, forecasts = self._part(of), self._forecasts(table, start, of)
-        distribution = model.distribution(model.passing(forecasts.records, self._compute()), None)
+        distribution = model.distribution(model.passing(forecasts.records, self._compute()), self._hours(forecasts))
         ranks = model.asked_further().ranks
         return PredictionDistribution(distribution, ranks, model.calibration.weights, forecasts.series)
 
@@ -170,13 +176,16 @@ class Forecaster(BaseEstimator):  # type: ignore[misc]
     def _forecasts(self, table: Any, start: Any, of: Part) -> Forecasts:
         framing, table = self.model_.horizon.framing, _as_frame(table)
         origin = next_position(table, framing) if start is None else start_position(start, framing)
-        history = History.of(table, framing, (origin - self.model_.horizon.encoder.back, origin + framing.horizon))
+        history = History.of(
+            table, framing, (origin - self.model_.horizon.encoder.back, origin + framing.horizon), origin
+        )
         series: Ints = np.arange(len(history.keys))
         origins = np.full(len(series), origin)
         windows = history.panel.windows(framing, series, origins)
         if (has_stopped := framing.has_stopped(windows)).all():
+            (time,) = framing.grid.times(np.array([origin]))
             raise Refusal(
-                f"No series has a value in the {framing.core} steps before {framing.grid.times(origins[:1])}. "
+                f"No series has a value in the {framing.core} steps before {time}. "
                 "Pass the history that leads up to the start."
             )
         if has_stopped.any():
@@ -184,8 +193,23 @@ class Forecaster(BaseEstimator):  # type: ignore[misc]
         keys = tuple(history.keys[j] for j in series)
         return Forecasts(framing, of, origin, history.names[series], keys, as_records(origins, windows))
 
+    def _hours(self, forecasts: Forecasts) -> Any:
+        """Their segments. A workspace's model has none, as its nights start at one hour."""
+        if names := self.model_.calibration.segment_names:
+            hour = str(forecasts.framing.hour_of(np.array([forecasts.origin]))[0])
+            return pd.Series(hour if hour in names else OTHER_HOURS, range(len(forecasts.series)))
+        return None
+
     def _compute(self) -> Compute:
         return Compute.choose(self.device, self.n_jobs)
+
+
+def _by_hour(rows: Rows, framing: Framing, end: int) -> Rows:
+    """The hour at which the table ends gets a threshold of its own, and all other hours share one."""
+    if framing.stride == 1:
+        return rows
+    hours, usual = framing.hour_of(rows.table["origin"].to_numpy(np.int64)), framing.hour_of(np.array([end]))[0]
+    return replace(rows, segments=pd.Series(np.where(hours == usual, str(usual), OTHER_HOURS)))
 
 
 def _names(given: Any) -> tuple[str, ...]:

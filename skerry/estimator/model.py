@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self, get_args
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
@@ -100,14 +100,10 @@ class Fitted:
     def trend(self) -> Trend | None:
         return self.density.trend if isinstance(self.density, Ensemble) else None
 
-    def lifted(self, y: Floats) -> Self:
-        """Without the bounds that were only inferred, and that these labels pass."""
-        return replace(self, predictor=replace(self.predictor, density=self.density.lifted(y, self.params.bounds)))
-
     def calibrated(self, rows: Rows, method: Method, levels: Sequence[float], compute: Compute) -> "Model":
         """A model for any level. It is refused unless these `levels` can be met."""
-        predictor = replace(self.lifted(rows.y).predictor, shape="pieces")
-        density = predictor.density
+        density = self.density.lifted(rows.y, self.params.bounds)
+        predictor = replace(self.predictor, density=density, shape="pieces")
         if not isinstance(density, Horizon):
             return self._calibrated(predictor, rows, method, levels, compute)
         curve = self._calibrated(

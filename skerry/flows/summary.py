@@ -52,7 +52,7 @@ def summary(done: "Done", store: "Store") -> Iterator[str]:
         hint = " Score new ones with `skerry score FILE`." if done.trained and not done.watch else ""
         yield f"No record was waiting to be scored.{hint}"
     if done.framed and (stopped := done.framed.stopped):
-        yield f"  {len(stopped):,} series have stopped, and get no forecast: {some(stopped, MOST_WIDTHS)}."
+        yield f"  No forecast for the series that have stopped: {some(stopped, MOST_WIDTHS)}."
     if done.verdict:
         yield from verdict_lines(done.verdict)
     if done.report:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 import torch
 
@@ -45,8 +46,10 @@ class Horizon:
         return self.encoder.read(table)
 
     def lifted(self, y: Floats, declared: Declared) -> "Horizon":
-        by_target = y.reshape(len(y), -1, self.framing.horizon).swapaxes(1, 2).reshape(-1, len(self.framing.targets))
-        return replace(self, encoder=replace(self.encoder, targets=self.encoder.targets.lifted(by_target, declared)))
+        """Without the floors that these labels pass. Its other bounds are `declared` ones."""
+        is_negative = (y.reshape(len(y), len(self.framing.targets), -1) < 0).any(axis=(0, 2))
+        floors = tuple(np.logical_and(self.encoder.floors, ~is_negative).tolist())
+        return replace(self, encoder=replace(self.encoder, floors=floors))
 
     def pooled(self, tails: Tails) -> Tails:
         """One target's steps come from one network, so their tails differ mostly by the noise of the draws."""
@@ -85,7 +88,8 @@ def part_of(curve: Predictor, part: Part) -> Predictor:
 
 
 def in_units(units: Units, encoded: Encoded) -> Units:
-    return replace(units, centre=encoded.centre.flatten(0, 1), scale=encoded.scale.flatten(0, 1))
+    centre, scale, floor = (part.flatten(0, 1) for part in (encoded.centre, encoded.scale, encoded.floor))
+    return replace(units, centre=centre, scale=scale, lower=floor.maximum(units.lower), kinds=units.kinds | {"bounded"})
 
 
 def slot_targets(encoder: WindowEncoder, part: Part) -> Targets:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import Self
 
@@ -35,6 +35,7 @@ class Encoded:
     lost: Tensor  # (1 + covariates, targets, K, n); the first is for a window that is short or out of date
     centre: Tensor  # (targets, K, n), in double precision
     scale: Tensor
+    floor: Tensor  # 0, or −inf
 
     def __getitem__(self, rows: slice) -> "Encoded":
         return Encoded(*(part[..., rows] for part in vars(self).values()))
@@ -48,7 +49,9 @@ class Encoded:
         if part == "total":  # its error lies between that of steps that err apart and that of steps that err alike
             numbers, plain = (x.mean(2, keepdim=True) for x in (self.numbers, self.plain))
             centre, scale = (x.sum(1, keepdim=True) for x in (self.centre, self.scale))
-            found = Encoded(numbers, plain, found.codes, found.lost, centre, scale / self.scale.shape[1] ** 0.25)
+            found = replace(
+                found, numbers=numbers, plain=plain, centre=centre, scale=scale / self.scale.shape[1] ** 0.25
+            )
         found.plain[STATISTICS.index(part)] = 1
         return found
 
@@ -63,6 +66,7 @@ class WindowEncoder:
 
     framing: Framing
     targets: Targets  # the table's own. Their centre and scale stand in for those of a series that shows none.
+    floors: tuple[bool, ...]  # whether each has never been negative, and so is not until a window shows it to be
     covariates: tuple[Covariate, ...]
     baselines: tuple[int | None, ...]  # for each target, the column of the user's own forecast
     cycles: tuple[str, ...]
@@ -70,12 +74,20 @@ class WindowEncoder:
     left_out: dict[str, str]
 
     @classmethod
-    def fit(cls, framing: Framing, targets: Targets, baselines: Sequence[int | None], records: pd.DataFrame) -> Self:
+    def fit(
+        cls,
+        framing: Framing,
+        targets: Targets,
+        floors: Sequence[bool],
+        baselines: Sequence[int | None],
+        records: pd.DataFrame,
+    ) -> Self:
         others = range(len(targets), len(framing.columns))
         found = {j: Covariate.fit(framing, j, window_of(records, j)) for j in others}
         return cls(
             framing,
             targets,
+            tuple(floors),
             tuple(one for one in found.values() if isinstance(one, Covariate)),
             tuple(baselines),
             cycles_of(framing, int(np.ptp(records["origin"].to_numpy()))),
@@ -116,8 +128,9 @@ class WindowEncoder:
         for j, target in enumerate(self.targets.each):
             core = values[j][-framing.core :]
             is_short = core.isfinite().sum(0) < 2 * framing.recent
+            is_below = (core < (0 if self.floors[j] else target.lower)).any(0)
             is_late = age_of(core.isfinite())[0] >= max(framing.recent, 2)
-            novelty[j] = LOST_NOVELTY * (is_short | is_late | (core < target.lower).any(0))
+            novelty[j] = LOST_NOVELTY * (is_short | is_late | is_below)
         beyond = torch.zeros_like(novelty[0])
         for one in (one for one in self.known if one.column not in self.baselines):
             novelty[one.column] = one.beyond(values[one.column][-framing.horizon :])
@@ -143,6 +156,7 @@ class WindowEncoder:
         for j, window in enumerate(windows):
             own, centre, scale, is_damaged = self._own(j, window, values)
             target = [torch.full_like(values[-1], j)] * (len(windows) > 1)
+            is_free = (values[j][-self.back :] < 0).any(0) | (not self.floors[j])
             flags = [torch.zeros_like(is_damaged)] * len(STATISTICS)
             each.append(
                 [
@@ -152,6 +166,7 @@ class WindowEncoder:
                     _stacked([is_damaged, *marks], centre, torch.bool),
                     centre,
                     scale,
+                    torch.zeros_like(centre).masked_fill_(is_free, -math.inf),
                 ]
             )
         return Encoded(*(torch.stack(parts, dim=-3) for parts in zip(*each, strict=True)))
@@ -194,7 +209,7 @@ class WindowEncoder:
 
         highest = window.core.nan_to_num(-math.inf)
         others = [mean(location), location.amax(0, keepdim=True), highest.amax(0, keepdim=True)]
-        others += [highest[-framing.horizon :].amax(0, keepdim=True), -(window.level / window.spread).float()]
+        others += [highest[-framing.horizon :].amax(0, keepdim=True), -(window.level.abs() / window.spread).float()]
         inputs = [(other - location) / error for other in [*(rule.forecast for rule in opinions.rules), *others]]
         inputs += [move / error for move in opinions.moves]
         sizes = [*(rule.error for rule in opinions.rules), *opinions.noises, torch.ones_like(error)]

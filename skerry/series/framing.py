@@ -102,8 +102,17 @@ class Framing:
 
     @property
     def stride(self) -> int:
-        """Between the origins that calibrate and test. Where the horizon passes a day, it is a night's steps."""
-        return min(self.horizon, max(1, round(self.grid.per(DAY))))
+        """Between the origins of one night and of the next."""
+        return max(1, round(self.grid.per(DAY)))
+
+    def hour_of(self, origins: Ints) -> Ints:
+        """A number that is the same for origins at one time of the local day."""
+        return np.asarray((origins + self.grid.summer_time(origins)) % self.stride)
+
+    @property
+    def apart(self) -> int:
+        """Between the origins of nightly forecasts that do not overlap."""
+        return max(self.horizon, self.stride)
 
     @property
     def overlap(self) -> int:

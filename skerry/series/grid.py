@@ -29,6 +29,7 @@ class Grid:
     day: int = 0  # of the month; 31 is its last
     open: tuple[int, ...] = ()  # where some are closed: a week's steps that count, from the anchor
     zone: str | None = None
+    is_local: bool = True  # whether it follows the local clock, as days do, or runs on through a change, as hours do
 
     @classmethod
     def find(cls, times: pd.DatetimeIndex, zone: str | None) -> Self:
@@ -43,7 +44,9 @@ class Grid:
         local = cls(0, DAY, zone=zone).clock(times)
         if step < DAY - HOUR:
             by_clock = cls(_usual(local, step), step, zone=zone)._with_closed(local)
-            tried = [by_clock if by_clock.open else cls(_usual(_micros(times), step), step, zone=zone)]
+            running = cls(_usual(_micros(times), step), step, zone=zone, is_local=False)
+            is_by_clock = by_clock.open or (step > HOUR and by_clock.anchor % step == 0)  # such as 0, 6, 12 and 18
+            tried = [by_clock, running] if is_by_clock else [running]
         else:
             step = round(step / DAY) * DAY
             tried = [cls(_usual(local, step), step, zone=zone)._with_closed(local), *cls._monthly(local, step, zone)]
@@ -67,8 +70,7 @@ class Grid:
         return len(self.open) / days if span == DAY else len(self.open) * span / WEEK
 
     def clock(self, times: pd.DatetimeIndex) -> Ints:
-        """Hours run on through a change of clocks, while days and opening hours follow the local clock."""
-        return _micros(self.shown(times).tz_localize(None) if self._is_local else times)
+        return _micros(self.shown(times).tz_localize(None) if self.is_local else times)
 
     def shown(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
         """In the table's own zone."""
@@ -81,20 +83,30 @@ class Grid:
         if self.open:
             week, slot = np.divmod(position, WEEK // self.step)
             position = week * len(self.open) + np.searchsorted(self.open, slot)
-        # Local midnight moves by an hour in a file that was saved in UTC.
-        slack = MONTH_SLACK if self.months else HOUR if self.step >= DAY else 0
-        return position, np.abs(clock - self._clock_at(position)) <= slack
+        exact = self._clock_at(position)
+        fits = np.abs(clock - exact) <= HOUR * (self.step >= DAY)  # as local midnight moves in a file saved in UTC
+        if self.months:
+            month, own = (np.asarray(one).astype("M8[us]").astype("M8[M]") for one in (exact, clock))
+            fits |= (month == own) & (np.abs(clock - exact) <= MONTH_SLACK)
+        return position, fits
 
     def times(self, positions: Ints) -> pd.DatetimeIndex:
         """In the table's own zone."""
         clock = pd.DatetimeIndex(self._clock_at(positions).astype("M8[us]"))
-        if not (self.zone and self._is_local):
+        if not (self.zone and self.is_local):
             return self.shown(clock)
         return clock.tz_localize(self.zone, ambiguous=np.ones(len(clock), bool), nonexistent="shift_forward")
 
     @property
-    def _is_local(self) -> bool:
-        return self.step >= DAY or bool(self.open)
+    def needs_calendar(self) -> bool:
+        """Whether its times, taken as UTC, look like those of some other zone's days or opening hours."""
+        return bool(self.zone) and (bool(self.anchor % DAY) if self.step >= DAY else bool(self.open))
+
+    def summer_time(self, positions: Ints) -> Ints:
+        """By how many steps the local clock is ahead of the grid's own."""
+        if self.is_local or not self.zone:
+            return np.zeros_like(positions)
+        return np.asarray((_micros(self.times(positions).tz_localize(None)) - self._clock_at(positions)) // self.step)
 
     def _clock_at(self, positions: Ints) -> Ints:
         if self.months:

@@ -60,16 +60,18 @@ def prepare(
     check_training_rows(len(rows))
     rng = np.random.default_rng(seed)
     curves = rows.y.reshape(len(rows), len(framing.targets), framing.horizon)
-    declared = enumerate(zip(framing.targets, bounds_of(framing.targets, bounds), strict=True))
-    targets = Targets(
-        tuple(_described(name, curves[:, j], window_of(rows.table, j), own) for j, (name, own) in declared)
+    declared = bounds_of(framing.targets, bounds)
+    described = (
+        _described(name, curves[:, j], window_of(rows.table, j), declared[j]) for j, name in enumerate(framing.targets)
     )
-    encoder = WindowEncoder.fit(framing, targets, baselines_of(baseline, framing), rows.table)
+    targets = Targets(tuple(described))
+    floors = [own[0] is None and bool(np.nanmin(curves[:, j]) >= 0) for j, own in enumerate(declared)]
+    encoder = WindowEncoder.fit(framing, targets, floors, baselines_of(baseline, framing), rows.table)
     reading = replace(encoder.read(rows.table), lost={})
 
     origins = reading.values[-1]
     block = (origins - origins.min()) // max(np.ptp(origins) // BLOCKS, 1)
-    order = _favouring_the_usual_hour(origins, framing.stride)
+    order = _favouring_the_usual_hour(framing.hour_of(origins))
     each = min(rows.y.shape[1], max(1, MOST_EXAMPLES // len(order)))
     fold = folds(len(rows), block, max(1, FOLD_EXAMPLES // each), rng)
 
@@ -110,15 +112,14 @@ def prepare(
     return HorizonPlan(architecture, schedule, preset, encoder), Lessons(replace(whole, x=x.unmarked()), blanked)
 
 
-def _favouring_the_usual_hour(origins: Ints, stride: int) -> Ints:
+def _favouring_the_usual_hour(hour: Ints) -> Ints:
     """Every forecast, and those from the commonest hour several times.
 
     Nights start at that hour, and networks that learn all hours alike forecast from it up to a tenth worse.
     """
-    hour = origins % stride
     usual = np.flatnonzero(hour == np.bincount(hour).argmax())
-    again = USUAL_HOUR * (len(origins) - len(usual)) - len(usual)
-    return np.append(np.arange(len(origins)), np.resize(usual, max(0, again)))
+    again = USUAL_HOUR * (len(hour) - len(usual)) - len(usual)
+    return np.append(np.arange(len(hour)), np.resize(usual, max(0, again)))
 
 
 def baselines_of(named: Named, framing: Framing) -> list[int | None]:
@@ -130,14 +131,12 @@ def baselines_of(named: Named, framing: Framing) -> list[int | None]:
 
 
 def _described(name: str, curves: Floats, windows: Floats, bounds: tuple[float | None, float | None]) -> Target:
-    """Series grow and shrink, so only zero is taken for a bound or a pile."""
+    """Series grow and shrink, so only zero is taken for a pile, and no value for a cap."""
     y = np.append(curves[~np.isnan(curves)], windows[:, -1][~np.isnan(windows[:, -1])])
     if np.isnan(curves).all():
         raise Refusal(f"Target {name!r} has no value in the stretch to train on. Add history, or leave it out.")
     lower, upper = checked_bounds(name, y, bounds)
     whole = bool((y == y.round()).all())
-    if bounds[0] is None and y.min() >= 0:
-        lower = 0.0
     spreads = pd.DataFrame(windows[:: max(1, len(windows) // 1000)]).std(axis=1)
     return Target(
         name,

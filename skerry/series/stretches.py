@@ -22,7 +22,8 @@ Role = Literal["train", "calibration", "test"]
 SHARES: dict[Role, tuple[float, float]] = {"calibration": (0.2, 0.5), "test": (0.1, 0.25)}
 """Of the values, and at most of a year: what is held out is the newest, which training then lacks."""
 AMPLE = 1000  # forecasts that do not overlap measure coverage to a point,
-FEWEST_HORIZONS = 2  # if they are not all of one time
+FAIR = 100  # and these to three, which will do once the stretch is that long,
+FEWEST_SPANS = 2  # if they are not all of one time
 LEAST_TRAINING = 1 / 3  # of the values
 MOST_FORECASTS: dict[Role, int] = {"train": 50_000, "calibration": 10_000, "test": 10_000}
 MOST_CELLS = 20_000_000  # in their windows, which bounds memory,
@@ -57,59 +58,65 @@ class Extents:
         latest -= (latest - self.end) % stride
         return latest, ((latest - np.maximum(self.first + 1, start)) // stride + 1).clip(0)
 
-    def forecasts(self, start: int, end: int, horizon: int) -> int:
-        """How many a stretch holds that do not overlap."""
-        return int(self.origins(start, end, horizon, horizon)[1].sum())
+    def forecasts(self, start: int, end: int, horizon: int, apart: int) -> int:
+        return int(self.origins(start, end, horizon, apart)[1].sum())
 
 
-def boundaries(extents: Extents, framing: Framing, needed: int, *, with_test: bool) -> tuple[int, int]:
-    """Where calibration starts, and where it ends. It has at least the `needed` forecasts that do not overlap."""
-    horizon, earliest, end = framing.horizon, extents.start, extents.end
-    total = extents.values(earliest, end).sum()
+def boundaries(
+    extents: Extents, framing: Framing, needed: int, *, with_test: bool, any_hour: bool = False
+) -> tuple[int, int]:
+    """Where calibration starts, and where it ends. It has at least the `needed` forecasts that do not overlap.
 
-    forecasts = partial(extents.forecasts, horizon=horizon)
+    Those start at one hour of the day, unless `any_hour` will do.
+    """
+    horizon, earliest = framing.horizon, extents.start
+    apart = horizon if any_hour else framing.apart
+    total, forecasts = (
+        extents.values(earliest, extents.end).sum(),
+        partial(extents.forecasts, horizon=horizon, apart=apart),
+    )
 
     def start_of(role: Role, end: int, fewest: int) -> int:
         share, years = SHARES[role]
 
-        def is_enough(horizons: int) -> bool:
-            start = end - horizons * horizon
-            is_long = forecasts(start, end) >= AMPLE or horizons * horizon >= years * framing.grid.per(YEAR)
-            has_share = extents.values(start - horizon // 2, end).sum() >= share * total
-            is_ample = is_long and horizons >= FEWEST_HORIZONS and forecasts(start, end) >= AMPLE // 10
-            return forecasts(start, end) >= fewest and (has_share or is_ample)
+        def is_enough(spans: int) -> bool:
+            start = end - spans * apart
+            count, has_share = forecasts(start, end), extents.values(start - apart // 2, end).sum() >= share * total
+            is_long = count >= AMPLE or (end - start >= years * framing.grid.per(YEAR) and count >= FAIR)
+            return count >= fewest and (has_share or (is_long and spans >= FEWEST_SPANS))
 
-        return end - horizon * (1 + bisect_left(range(1, (end - earliest) // horizon + 1), True, key=is_enough))
+        return end - apart * (1 + bisect_left(range(1, (end - earliest) // apart + 1), True, key=is_enough))
 
-    test_from = start_of("test", end, 0) if with_test else end
-    calibration_from = start_of("calibration", test_from, needed)
-    if with_test and extents.values(earliest, calibration_from).sum() < LEAST_TRAINING * total:
-        test_from = end - horizon
-        calibration_from = start_of("calibration", test_from, needed)
-    if extents.values(earliest, calibration_from).sum() < LEAST_TRAINING * total or not forecasts(
-        earliest, calibration_from
-    ):
-        raise Refusal(
-            f"The history holds {forecasts(earliest, end):,} forecasts of {horizon} steps of {framing.grid} that do "
-            f"not overlap. This level needs {needed} to calibrate on, besides a third of the history to train on"
-            f"{' and one horizon to test on' * with_test}. Add history or more series, or shorten the horizon."
-        )
-    return calibration_from, test_from
+    for end in (start_of("test", extents.end, 0), extents.end - apart) if with_test else (extents.end,):
+        start = start_of("calibration", end, needed)
+        if extents.values(earliest, start).sum() >= LEAST_TRAINING * total and forecasts(earliest, start):
+            return start, end
+    raise Refusal(
+        f"The history holds {forecasts(earliest, extents.end):,} forecasts of {horizon} steps of {framing.grid} that "
+        f"do not overlap{', at one a day' * (apart > horizon)}. This level needs {needed} to calibrate on, besides a "
+        f"third of the history to train on{' and one more to test on' * with_test}. Add history or more series"
+        f"{', or shorten the horizon' * (apart == horizon)}."
+    )
 
 
-def chosen(extents: Extents, framing: Framing, role: Role, start: int, end: int) -> tuple[Ints, Ints]:
+def chosen(
+    extents: Extents, framing: Framing, role: Role, start: int, end: int, *, any_hour: bool = False
+) -> tuple[Ints, Ints]:
     """The series and origins of a role's forecasts, oldest first. Past a bound, they are an even sample.
 
-    They start at the hour that the next forecast does. Training also has some that start at any step.
+    They start at the hour that the next forecast does. In training or on request, some start at `any_hour`.
     """
     affordable = min(MOST_CELLS // framing.cells, MOST_LABELS[role] // len(framing.names()))
     most = int(np.clip(affordable, FEWEST_FORECASTS, MOST_FORECASTS[role]))
-    strides, pairs = {framing.stride, 1} if role == "train" else {framing.stride}, []
+    strides, pairs = {framing.stride, 1} if role == "train" or any_hour else {framing.stride}, []
     for stride in strides:
         latest, counts = extents.origins(start, end, framing.horizon, stride)
         numbers = np.random.default_rng(0).choice(counts.sum(), min(most // len(strides), counts.sum()), replace=False)
         series = np.searchsorted(counts.cumsum(), numbers, side="right")
-        pairs.append([latest[series] - stride * (numbers - (counts.cumsum() - counts)[series]), series])
+        origins = latest[series] - stride * (numbers - (counts.cumsum() - counts)[series])
+        if stride > 1:
+            origins += framing.grid.summer_time(np.array([extents.end])) - framing.grid.summer_time(origins)
+        pairs.append(np.array([origins, series])[:, (start <= origins) & (origins + framing.horizon <= end)])
     origins, series = np.unique(np.hstack(pairs), axis=1)
     return series, origins
 
@@ -121,7 +128,7 @@ def as_rows(framing: Framing, role: Role, series: Ints, origins: Ints, windows: 
     entities = pd.factorize(span * (series.max(initial=0) + 1) + series)[0]
     if role != "train":
         y = _with_short_gaps_filled(y.reshape(-1, framing.horizon)).reshape(y.shape)
-    overlaps = role != "train" and framing.stride < framing.horizon
+    overlaps = role != "train" and entities.max(initial=-1) + 1 < len(entities)
     rows = Rows(y, as_records(origins, windows), None, span, entities if overlaps else None)
     return rows if kept.all() else rows[kept]
 
@@ -137,12 +144,12 @@ def _with_short_gaps_filled(curves: Floats) -> Floats:
 
 @contextmanager
 def explaining_gaps(rows: Rows) -> Iterator[None]:
-    """Adds the likely cause to a refusal for too few calibration forecasts."""
+    """Gives the cause of a refusal for too few calibration rows, as `boundaries` has counted enough."""
     try:
         yield
-    except Refusal as refusal:
+    except Refusal:
         raise Refusal(
-            f"{refusal} Here each is a forecast, and of the {len(rows):,} in the newest history, "
+            f"Too few forecasts are whole to calibrate this level. Of the {len(rows):,} in the newest history, "
             f"{np.isnan(rows.y).any(1).sum():,} lack over a quarter of their values. If a missing row means zero, "
             "add it with a zero. If not, resample the table to a longer step."
         ) from None

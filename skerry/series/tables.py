@@ -16,11 +16,10 @@ from skerry.density.columns import as_numbers, as_times, is_zoned, kind_of
 from skerry.errors import Refusal, did_you_mean
 from skerry.frames import as_codes, as_labels, text_numbers
 from skerry.series.framing import Framing
-from skerry.series.grid import DAY, REMEDY, Grid
+from skerry.series.grid import REMEDY, Grid
 from skerry.series.panel import Panel, extents
+from skerry.series.slips import ISLAND, check_last_times, check_repeats
 from skerry.series.stretches import Extents, Role, as_rows, chosen
-
-ISLAND = 2  # steps: so few, long after all the others, are a slip of the pen
 
 
 def framing_of(
@@ -33,9 +32,14 @@ def framing_of(
         raise Refusal(f"Column {name!r} has two roles. Give it only one.")
     if kind_of(table[time], time) != "time":
         raise Refusal(f"Column {time!r} holds no times. Convert it with pd.to_datetime(format=...).")
-    zone = getattr(cells.typed(table[time]).dtype, "tz", None)
-    zone = pa.lib.tzinfo_to_string(zone) if zone else "UTC" if is_zoned(table[time]) else None
+    named_zone = getattr(cells.typed(table[time]).dtype, "tz", None)
+    zone = pa.lib.tzinfo_to_string(named_zone) if named_zone else "UTC" if is_zoned(table[time]) else None
     grid = Grid.find(_times(table, time, zone).unique(), zone)
+    if grid.needs_calendar and not named_zone:
+        raise Refusal(
+            f"The offsets in {time!r} do not say when the clocks will change. Give the times their zone, with "
+            "pd.to_datetime(utc=True) and then .dt.tz_convert(ZONE)."
+        )
     kinds = {name: kind_of(table[name], name) for name in table if name not in (time, *targets, *series)}
     for name in (name for name in known if kinds[name] == "time"):
         raise Refusal(f"The known column {name!r} holds times. Turn it into a number, such as the days until then.")
@@ -60,8 +64,10 @@ class History:
     names: pd.Index  # as the table spells them
 
     @classmethod
-    def of(cls, table: pd.DataFrame, framing: Framing, between: tuple[int, int] | None = None) -> Self:
-        """Of all rows, or of those from one position and before another."""
+    def of(
+        cls, table: pd.DataFrame, framing: Framing, between: tuple[int, int] | None = None, origin: int | None = None
+    ) -> Self:
+        """Of all rows, or of those `between` two positions. From an `origin` on, only known columns count."""
         check_columns(table, (framing.time, *framing.series, *framing.columns))
         times = _times(table, framing.time, framing.grid.zone)
         if between:  # most of a long history is then never read
@@ -70,17 +76,22 @@ class History:
             table, times = table[is_wanted], times[is_wanted]
         positions = positions_of(times, framing)
         series, keys, names = series_of(table[list(framing.series)])
-        values = np.vstack([_targets(table, framing).T, *(_numbers(table, framing, name) for name in framing.others)])
+        if origin is not None:
+            table = table.assign(
+                **{name: table[name].where(positions < origin) for name in framing.targets + framing.past}
+            )
+        y = _targets(table, framing)
+        values = np.vstack([y.T, *(_numbers(table, framing, name) for name in framing.others)])
         panel = Panel.of(series, positions, values, len(keys))
         if len(rows := panel.repeated):
-            _check_repeats(series[rows], positions[rows], values[:, rows], framing)
-        has_value = ~np.isnan(values[: len(framing.targets)]).all(0)
+            check_repeats(_disagreeing(series[rows], positions[rows], y[rows]), framing.grid, "series=")
+        has_value = ~np.isnan(y).all(1)
         found = Extents(*extents(series[has_value], positions[has_value], len(keys)))
         return cls(framing, panel, found, keys, names)
 
-    def rows(self, role: Role, start: int, end: int) -> Rows:
+    def rows(self, role: Role, start: int, end: int, *, any_hour: bool = False) -> Rows:
         framing = self.framing
-        series, origins = chosen(self.extents, framing, role, start, end)
+        series, origins = chosen(self.extents, framing, role, start, end, any_hour=any_hour)
         windows, y = self.panel.windows(framing, series, origins), self.panel.labels(framing, series, origins)
         return as_rows(framing, role, series, origins, windows, y)
 
@@ -91,15 +102,15 @@ def next_position(table: pd.DataFrame, framing: Framing) -> int:
     times = _times(table, framing.time, framing.grid.zone)[~np.isnan(_targets(table, framing)).all(1)]
     if not len(times):
         raise Refusal(f"The table has no value of {framing.targets[0]!r} to forecast from. Give the series' history.")
-    (last,) = positions_of(times[[times.argmax()]], framing)
-    is_late = times >= _in_utc(framing.grid, np.array([last - framing.core]))[0].tz_localize(None)
-    if not is_late.all():
-        check_island(positions_of(times[is_late].unique(), framing), framing)
-    return int(last) + 1
+    latest = times.value_counts().sort_index().tail(ISLAND + 1)
+    positions = positions_of(latest.index, framing)
+    check_last_times(positions, latest.to_numpy(), framing)
+    return int(positions[-1]) + 1
 
 
 def start_position(start: object, framing: Framing) -> int:
     """A time with no zone is in the table's."""
+    start = start.start_time if isinstance(start, pd.Period) else start
     try:
         time = pd.Timestamp(start if not isinstance(start, Number) else "no time")
     except (ValueError, TypeError):
@@ -113,15 +124,6 @@ def start_position(start: object, framing: Framing) -> int:
     return int(positions_of(pd.DatetimeIndex([time]), framing)[0])
 
 
-def check_island(latest: Ints, framing: Framing) -> None:
-    """For the positions with a value in the last `core` steps of a longer history. A forecast would start from them."""
-    if len(latest) <= ISLAND:
-        raise Refusal(
-            f"The latest value is at {framing.grid.times(latest).max()}, long after all the others. If that time is "
-            "mistyped, correct it. If the series have started again, give three or more steps at once."
-        )
-
-
 def positions_of(times: pd.DatetimeIndex, framing: Framing) -> Ints:
     which, distinct = pd.factorize(times)
     positions, fits = framing.grid.locate(distinct)
@@ -130,23 +132,10 @@ def positions_of(times: pd.DatetimeIndex, framing: Framing) -> Ints:
     return np.asarray(positions[which])
 
 
-def _check_repeats(series: Ints, positions: Ints, values: Floats, framing: Framing) -> None:
-    """For the rows that share a step. A change of clocks repeats an hour; rows that differ otherwise are refused."""
-    counts = pd.DataFrame(values[: len(framing.targets)].T).groupby([positions, series]).nunique().max(axis=1)
-    steps = np.unique(counts.index[counts > 1].get_level_values(0))
-    if len(steps) > may_repeat(framing, steps):
-        raise Refusal(
-            f"Rows with different values share a series and a time, at {framing.grid.times(steps[:1])[0]} and "
-            f"{len(steps) - 1:,} other times. Give series= the columns that tell them apart, or keep one row each."
-        )
-
-
-def may_repeat(framing: Framing, positions: Ints) -> int:
-    """How many steps changes of clocks can have repeated, at an hour a year."""
-    grid = framing.grid
-    if grid.step >= DAY or grid.zone or not len(positions):
-        return 0
-    return int(np.ceil(grid.per(DAY) / 24)) * (1 + round(np.ptp(positions) / grid.per(365 * DAY)))
+def _disagreeing(series: Ints, positions: Ints, y: Floats) -> Ints:
+    """The positions at which rows of one series have different (n, targets) values."""
+    counts = pd.DataFrame(y).groupby([positions, series]).nunique().max(axis=1)
+    return np.unique(counts.index[counts > 1].get_level_values(0))
 
 
 def _in_utc(grid: Grid, positions: Ints) -> pd.DatetimeIndex:
@@ -180,4 +169,7 @@ def series_of(columns: pd.DataFrame) -> tuple[Ints, tuple[str, ...], pd.Index]:
     row = np.zeros(len(keys), np.int64)
     row[series[::-1]] = np.arange(len(series))[::-1]
     first = columns.iloc[row]
+    if all(dtype.kind in "iuf" for dtype in columns.dtypes):  # so that 2 comes before 10
+        order = np.lexsort(first.to_numpy().T[::-1])
+        series, keys, first = order.argsort()[series], tuple(keys[j] for j in order), first.iloc[order]
     return series, keys, pd.Index(first.iloc[:, 0] if first.shape[1] == 1 else first.map(str).agg("|".join, axis=1))

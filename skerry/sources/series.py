@@ -36,6 +36,11 @@ def as_series(source: Source, schema: Schema, settings: Settings, series: list[C
     times = pa.chunked_array([chunk.table["time"].unique() for chunk in source.chunks({"time": time})], TYPES["time"])
     distinct = pd.DatetimeIndex(times.unique().drop_null().to_numpy())
     grid = Grid.find(distinct, settings.timezone if time.zoned else None)
+    if grid.needs_calendar and settings.timezone == Settings().timezone:
+        raise Refusal(
+            f"The times of {source.path.name} look like local days or opening hours, whose offset changes with the "
+            "clocks. Name their zone, as in --timezone Europe/Oslo. If they do follow UTC, give Etc/UTC."
+        )
     framing = Framing(
         grid,
         settings.horizon,

@@ -29,8 +29,14 @@ FROM (
 ) AS new WHERE series.series = new.series;
 SELECT count(*), count(*) FILTER (col < $targets AND version > 0) FROM observations WHERE seq = $seq;
 
--- name: latest_positions
-SELECT coalesce(list(DISTINCT position), []) FROM observations WHERE position >= $start AND col < $targets;
+-- name: disagreeing
+SELECT coalesce(list(DISTINCT position ORDER BY position), []) FROM (
+    SELECT position FROM arriving WHERE col < $targets GROUP BY series, position, col HAVING min(value) < max(value)
+);
+
+-- name: latest
+SELECT position, count(*) AS count FROM observations WHERE position >= $start AND col < $targets AND version = 0
+GROUP BY ALL ORDER BY position;
 
 -- name: cells
 -- `wanted` has a stretch of each series.

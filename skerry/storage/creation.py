@@ -12,7 +12,7 @@ from skerry.errors import Refusal
 from skerry.storage.description import read_settings, settings_text
 from skerry.storage.layout import FORMAT, Layout
 from skerry.storage.lock import exclusive
-from skerry.storage.schema import Schema
+from skerry.storage.schema import Schema, read_schema
 from skerry.storage.store import Store
 
 Describe = Callable[[settings.Settings], Schema]
@@ -82,7 +82,12 @@ def _last_step(layout: Layout) -> int:
 
 
 def _check_same_table(layout: Layout, given: settings.Settings, changes: Mapping[str, object]) -> None:
-    stored = read_settings(layout)
+    stored, framing = read_settings(layout), read_schema(layout).framing
+    if framing and framing.grid.zone and changes.get("timezone", framing.grid.zone) != framing.grid.zone:
+        raise Refusal(
+            f"{layout.root} holds series on the calendar of {framing.grid.zone}. Start another workspace with "
+            "--workspace or, to move only the schedule, set `timezone` in skerry.toml."
+        )
     for name in changes.keys() & {*settings.ROLES, "missing", "time_format"}:
         only_adds = name == "missing" and _only_adds_words(given.missing, stored.missing)
         if getattr(given, name) != getattr(stored, name) and not only_adds:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from skerry.arrays import Floats, Ints
 from skerry.frames import text_numbers
 from skerry.series.framing import Framing, window_columns
 from skerry.series.panel import Panel
+from skerry.series.slips import check_last_times, check_repeats
 from skerry.series.stretches import Extents
-from skerry.series.tables import check_island, positions_of, series_of
+from skerry.series.tables import positions_of, series_of
 from skerry.storage import tables
 from skerry.storage.ledger import LATEST, STREAMED_ROWS, Ledger, Step
 from skerry.storage.schema import Schema
@@ -63,10 +65,15 @@ class Observations:
         db.register("arriving", ds.dataset(path))
         values = {"seq": step.seq, "targets": len(framing.targets)}
         first, last, labels = sql.one(db, "series.arriving", **values)
+        # Validation has seen to rows with one spelling of their series.
+        check_repeats(np.array(sql.one(db, "series.disagreeing", **values)[0]), framing.grid, "--series")
+        before = self.extents()
         cells, revised = sql.one(db, "series.add", first=first, last=last, **values)
-        if (extents := self.extents()) and extents.start < (start := extents.end - 1 - framing.core):
-            (latest,) = sql.one(db, "series.latest_positions", start=start, **values)
-            check_island(np.array(latest), framing)
+        if (after := self.extents()) and (before is None or after.end > before.end):
+            latest = sql.select(db, "series.latest", start=before.end - 1 if before else after.start, **values).df()
+            # A clock with no zone may be most of a day ahead of UTC.
+            (today,), _ = framing.grid.locate(pd.DatetimeIndex([step.now + timedelta(days=1)]).tz_convert(None))
+            check_last_times(latest["position"].to_numpy(), latest["count"].to_numpy(), framing, today)
         return Added(cells, labels, revised)
 
     def with_windows(self, stored: pa.Table) -> pa.Table:
@@ -111,6 +118,9 @@ class Observations:
         """A row for each cell that is not blank. Series that are new get the next numbers, and are named."""
         framing, table = self.framing, self.table
         codes, keys, spelled = series_of(rows.select(list(table.id_columns)).to_pandas().iloc[:, :-1])
+        if new := set(keys) - numbers.keys():  # a spreadsheet saves 007 as 7
+            absent = {key.lstrip("0"): key for key in numbers.keys() - set(keys) if key.isdecimal()}
+            keys = tuple(absent.get(key.lstrip("0"), key) if key in new and key.isdecimal() else key for key in keys)
         names.update((key, name) for key, name in zip(keys, spelled, strict=True) if key not in numbers)
         series = np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int32)[codes]
         positions = positions_of(pd.DatetimeIndex(rows["time"].to_numpy()), framing)

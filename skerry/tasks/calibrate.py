@@ -18,6 +18,4 @@ def calibrate(store: Store, fitted: Fitted) -> Model:
     settings = store.settings
     rows = store.labelled.rows("calibration", since=fitted.origin.span.calibration)
     fitted = replace(fitted, params=replace(fitted.params, shape=settings.shape))
-    if store.schema.framing and store.models.find_champion():  # a value beyond a bound is first seen in the newest rows
-        fitted = fitted.lifted(store.labelled.rows("test").y)
     return fitted.calibrated(rows, settings.calibration, settings.level, compute_for(settings)).shaped(settings.shape)

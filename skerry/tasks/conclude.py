@@ -36,6 +36,8 @@ def _circumstances(store: Store, champion: Version, now: datetime, replay: Stand
     standing, totals = replay or (state.standing, state.totals)
     test, attempt = _test(champion), store.models.last_trained()
     quarantined, unmatched = store.intake.troubles(now - LATELY, now)
+    # The last forecasts of a replay reach past its file, and those of series that have gone silent are no news.
+    is_outdated = store.schema.framing and (replay or (state.silence and state.silence.is_stale))
     return Circumstances(
         level=standing.level if standing else champion.level,
         tracking=settings.tracking,
@@ -52,7 +54,7 @@ def _circumstances(store: Store, champion: Version, now: datetime, replay: Stand
         until=f"{state.labelled_at:%Y-%m-%d}" if state.labelled_at else "",
         is_replay=replay is not None,
         silence=state.silence,
-        widening=state.widening,
+        widening=None if is_outdated else state.widening,
         alarms=state.alarms,
         successor=champion.model_version if state.crowned > state.monitored else None,
         rejected=attempt.model_version if attempt.seq > state.monitored and attempt.status == "rejected" else None,

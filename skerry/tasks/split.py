@@ -67,7 +67,7 @@ def _by_time(store: Store, step: Step) -> Split:
     assert extents
     start, end = boundaries(extents, framing, _needed(store), with_test=True)
     if state.stretches and start < state.stretches[0]:  # where the champion has trained
-        if extents.forecasts(state.stretches[0], end, framing.horizon) >= _needed(store):
+        if extents.forecasts(state.stretches[0], end, framing.horizon, framing.apart) >= _needed(store):
             start = state.stretches[0]
         else:
             state.dealt_afresh = step.seq

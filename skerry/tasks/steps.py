@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from skerry.errors import Refusal
-from skerry.series.tables import may_repeat
+from skerry.series.slips import check_repeats, clocks_go_back
 from skerry.storage.schema import Schema
 from skerry.storage.tables import REJECTS
 from skerry.tasks.viewing import View
@@ -26,16 +26,16 @@ def off_the_steps(view: View) -> Iterator[pa.Table]:
             )
 
 
-def are_repeated_hours(shared: pd.DataFrame, schema: Schema, file: str) -> pd.Series:
+def are_repeated_hours(shared: pd.DataFrame, schema: Schema) -> pd.Series:
     """Of rows that share an id: those that a change of clocks explains, which are stored as their mean."""
     if not (framing := schema.framing) or not shared["conflict"].any():
         return pd.Series(False, shared.index)
-    spelled = shared.loc[shared["conflict"], "value"].str.rpartition("|")[2].unique()
-    positions = framing.grid.locate(pd.to_datetime(spelled, format="ISO8601"))[0]
-    is_explained = len(positions) <= may_repeat(framing, positions)
-    if not is_explained and len(positions) >= MANY_SHARED:
-        raise Refusal(
-            f"{file} has rows with different values for one series and time, at {spelled[0]} and {len(spelled) - 1:,} "
-            "other times. Name the columns that tell the series apart with --series, or keep one row for each."
-        )
-    return shared["conflict"] & is_explained
+    times = pd.DatetimeIndex(pd.to_datetime(shared["value"].str.rpartition("|")[2], format="ISO8601"))
+    positions, explained, others = framing.grid.locate(times)[0], [], 0
+    clashing = np.unique(positions[shared["conflict"]])
+    for position in clashing:
+        if clocks_go_back(position, framing.grid):
+            explained.append(position)
+        elif (others := others + 1) == MANY_SHARED:
+            check_repeats(clashing, framing.grid, "--series")
+    return shared["conflict"] & np.isin(positions, explained)

@@ -135,7 +135,7 @@ def _leave_out(store: Store, staged: Staged, rejects: pa.Table) -> tuple[pd.Data
         staged.leave_out(rejects)  # a broken row clashes with no other
         id_name = " + ".join(column.name for column in store.table.key_columns.values())
         shared = staged.sharing_ids(store.layout, id_name)
-        shared = shared[~steps.are_repeated_hours(shared, store.table, staged.name)]
+        shared = shared[~steps.are_repeated_hours(shared, store.table)]
         refused = pd.concat([refused, shared.loc[shared["conflict"], REJECTS.names]])
         repeated = shared.loc[~shared["conflict"], "line"].tolist()
     refused = refused.sort_values("line")
