@@ -20,6 +20,7 @@ CONTEXT = 1024  # steps that Chronos-2 sees
 TAILS = (0.01, 0.05, 0.1, 0.2)  # its quantiles that may shape the band; the best is taken
 SEASONS = {"h": (24, 168), "30min": (48, 336), "D": (7, 28), "QS": (4, 8)}  # the short one, and the long one
 TIMED_SERIES = 64  # two of its batches, which show its rate
+POWERS = (1, 0.75, 0.5)  # of LightGBM's sizes of error, against its series' whole spread; the best is taken
 TRAINING_ROWS = 400_000
 Figures = dict[str, float]
 
@@ -86,10 +87,18 @@ def windows(data: Series, rows: np.ndarray, origins: np.ndarray) -> tuple[np.nda
 
 
 def boosted(data: Series) -> Figures:
-    """A model of the value, with the better of a scale for each step and a second model of the error's size."""
+    """The better of training at any hour, and at the test origins' hour first."""
+    found = [_boosted(data, by_hour=by_hour) for by_hour in {False, len(set(data.times.time)) > 1}]
+    return min(found, key=lambda figures: figures["width"])
+
+
+def _boosted(data: Series, *, by_hour: bool) -> Figures:
+    """A model of the value. The band is shaped by step, by a second model of the error's size, or by their blends."""
     count, horizon = len(data.wide["y"]), data.horizon
     grid = np.mgrid[:count, SEASONS[data.step][1] : data.origins[0] - horizon + 1].reshape(2, -1)
-    rows, origins = np.random.default_rng(0).permutation(grid, axis=1)[:, : TRAINING_ROWS // horizon]
+    grid = np.random.default_rng(0).permutation(grid, axis=1)
+    is_other_hour = data.times.time[grid[1]] != data.times.time[data.origins[0]]
+    rows, origins = grid[:, np.argsort(is_other_hour & by_hour, kind="stable")][:, : TRAINING_ROWS // horizon]
     X, y, *_ = windows(data, rows, origins)
     y, step = y.ravel(), np.tile(np.arange(horizon), len(rows))
     aside = np.repeat(origins // (4 * horizon) % 5 == 0, horizon)
@@ -111,7 +120,13 @@ def boosted(data: Series) -> Figures:
         return shaped(np.tile(pd.Series(errors).groupby(step[held]).agg(how, *share).to_numpy(), len(scale)))
 
     centre, own = shaped(model.predict(new), location), by_step("quantile", LEVEL)
-    width = min(data.matched_width(centre, size, size) for size in (by_step("mean"), shaped(sizes.predict(new))))
+    steady = np.nanstd(data.wide["y"][:, : data.origins[0]], axis=1)[:, None]
+    bands = [
+        size**power * steady ** (1 - power)
+        for size in (by_step("mean"), shaped(sizes.predict(new)))
+        for power in POWERS
+    ]
+    width = min(data.matched_width(centre, size, size) for size in bands)
     return {"width": width, "coverage": data.coverage(centre - own, centre + own)}
 
 

@@ -23,6 +23,7 @@ from skerry.monitoring.alarms import Promise
 from skerry.monitoring.recent import Aim, Recent
 from skerry.monitoring.tracking import radius_of, set_radius
 from skerry.monitoring.widths import Widths
+from skerry.series.density import Horizon
 
 BY_DESIGN = 0.8  # of the error rate: calibration rows that miss less than this do so by design, and not by rounding
 HEAVIEST = 10  # rows, which all count as the lightest of them, so that no few labels steer the corrections
@@ -46,6 +47,8 @@ def recent_of(
         return by_kind(Warp.outer, known.warps, known.which, own.ranks(rows.y[chosen]))
 
     errors, spreads = Pass(density, density.rows, compute).errors(rows.y)
+    if isinstance(model.density, Horizon):  # which has seen the latest errors in its window, and moved by itself
+        errors[:] = np.nan
     limits = model.limits(reading, levels, compute, rows.segments)
     codes, names = np.zeros(len(rows), np.int64), ()
     if rows.segments is not None:
@@ -102,7 +105,8 @@ def _aim(model: Model, level: float) -> Aim:
         return Aim(reach, None, np.full(targets, miss))
     if calibration.method == "bonferroni":
         return Aim(reach, None, np.full(targets, miss / targets))
-    return Aim(reach, miss, np.full(targets, max(calibration.label_miss_rate(level), miss / targets)))
+    each = np.full(targets, max(calibration.label_miss_rate(level), miss / targets))
+    return Aim(reach, miss, each, is_curve=bool(model.totals))
 
 
 def _expected(missed: Floats, weight: Floats | None, aim: Floats | float) -> Floats:

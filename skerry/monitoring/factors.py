@@ -21,9 +21,9 @@ def fit_factors(reach: Floats, weights: Floats, aim: Aim, effective: float) -> F
     targets = reach.shape[1]
     is_joint = aim.joint is not None and targets > 1 and not mostly_partial(reach)
     doubt = DOUBT_OF_ONE if is_joint else DOUBT
-    own = np.array(
-        [_factor(reach[:, j], weights, aim.reach[:, j], aim.each[j], effective, doubt) for j in range(targets)]
-    )
+    own = np.ones(targets)
+    for j in () if is_joint and aim.is_curve else range(targets):
+        own[j] = _factor(reach[:, j], weights, aim.reach[:, j], aim.each[j], effective, doubt)
     if aim.joint is None or not is_joint:
         return own
     together = _factor((reach / own).max(1), weights, aim.reach.max(1), aim.joint, effective, DOUBT)

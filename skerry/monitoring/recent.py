@@ -20,6 +20,7 @@ class Aim:
     reach: Floats  # (rows, T): each label's radius over its set's, so above 1 for a miss
     joint: float | None  # the miss rate that was aimed at for all targets together, if there was one
     each: Floats  # (T,): the miss rate of each target alone
+    is_curve: bool = False  # whether the targets are the steps of a forecast, which grow and shrink as one
 
 
 @dataclass(frozen=True)

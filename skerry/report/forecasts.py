@@ -54,7 +54,7 @@ def steps(facts: Facts) -> "Figure":
         covered.plot(step, share, "o", color=SET, markersize=3)
         covered.yaxis.set_major_formatter(lambda value, _: f"{100 * value:.4g}%")
         wide.plot(step, own["mpiw"].to_numpy(float), "o", color=SET, markersize=3)
-        wide.set_ylim(0)
+        wide.set_ylim(0, 1.08 * wide.get_ylim()[1])
         for ax in (covered, wide):
             ax.set_xlabel("step")
             ax.locator_params("x", integer=True)
