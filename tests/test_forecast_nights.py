@@ -162,6 +162,17 @@ def test_a_shock_breaks_the_verdict_and_the_report_shows_the_series(ws, monkeypa
     assert all(words in page for words in ("The forecasts", "by step and by series", "sales peak", "<td>shop "))
 
 
+def test_tracking_resizes_a_band_as_a_whole_and_leaves_its_centre(ws):
+    is_off = (TABLE["day"] >= FIRST) & (TABLE["day"].dt.day % 2 == 1)
+    table = TABLE.assign(sales=TABLE["sales"] * np.where(is_off, 1.5, 1))
+    for number in (1, 2, 3):
+        done = night(ws, number, table=table)
+    correction = done.watch.found.tracking.pooled
+    assert not correction.shift.any() and np.ptp(correction.factors) == 0 and correction.factors.min() > 1.2
+    untracked = Forecaster.load(ws.layout.model_folder(1)).predict(known_at(FIRST + 3 * DAY, table=table))
+    np.testing.assert_allclose(newest(ws).groupby(["series", "step"])["median"].first(), untracked["median"], rtol=1e-3)
+
+
 def test_a_retraining_moves_the_stretches_on_and_tests_on_the_newest(ws):
     ws.ingest(known_at(FIRST + 40 * DAY))
     ws.train()
