@@ -27,7 +27,7 @@ def library(data: Path, peers_python: str, name: str, copies: int, model: Foreca
     table, start = many.table, many.times[many.origins[-1]]
     seconds = timed(lambda: model.predict_sets(table, start).to_pandas())[0]
     command = [peers_python, "-m", "benchmarks.series_peers", data, "--sets", name, "--copies", str(copies)]
-    peers = json.loads(subprocess.run(command, check=True, capture_output=True).stdout.splitlines()[-1])
+    peers = json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.splitlines()[-1])
     count = table["series"].nunique()
     ratios = " | ".join(f"{rate:,.1f} | {count / seconds / rate:,.1f}" for rate in peers.values())
     print(f"| {name}, {count:,} series | {count / seconds:,.0f} | {ratios} |", flush=True)

@@ -111,7 +111,7 @@ def test_reading_works_before_and_after_the_upgrade_which_changes_no_row():
         return (
             workspace.status(),
             workspace.sql(
-                "FROM manifest WHERE table_name NOT IN ('verdicts', 'quantiles', 'chances', 'frequencies') ORDER BY ALL"
+                "FROM manifest WHERE table_name NOT IN ('verdicts', 'quantiles', 'chances', 'frequencies', 'horizons', 'total_outcomes') ORDER BY ALL"
             ).to_csv(),
             page,
         )

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 import torch
 
-from skerry import DisjointRegressor, Refusal
+from skerry import DisjointRegressor, Forecaster, Refusal
 from skerry.density import presets, training
+from tests.samples import shops
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -58,6 +59,15 @@ def test_a_gpu_and_a_cpu_give_the_same_quantiles(model, tmp_path):
     on = (DisjointRegressor.load(tmp_path).set_params(device=device) for device in ("cpu", "cuda"))
     cpu, gpu = (one.predict_distribution(X).quantile([0.1, 0.9]) for one in on)
     assert np.isclose(cpu, gpu, rtol=1e-3, atol=1e-3).mean() > 0.999
+
+
+def test_a_gpu_and_a_cpu_give_the_same_forecasts():
+    sales = shops().assign(sales=lambda t: (t["sales"] / 30).round(), kind=lambda t: t["shop"].str[-1])
+    model = Forecaster(7, time="day", target="sales", series="shop", known="offer", preset="fast", device="cuda")
+    model.fit(sales)
+    for of, start in (("curve", "2024-10-01"), ("total", None), ("peak", "2024-01-05")):
+        cpu, gpu = (model.set_params(device=device).predict_sets(sales, start, of=of) for device in ("cpu", "cuda"))
+        assert np.isclose(cpu.width(), gpu.width(), rtol=1e-2, atol=1).all()
 
 
 def test_replayed_training_is_plain_training(monkeypatch):
