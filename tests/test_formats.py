@@ -20,6 +20,7 @@ import pytest
 
 from skerry import DisjointRegressor, Refusal, Workspace
 from skerry.storage.layout import FORMAT
+from skerry.storage.migrations import NEW_TABLES
 from skerry.storage.store import opened
 from tests.commands import Command
 from tests.samples import TARGETS, assert_readable, query, shop
@@ -111,7 +112,7 @@ def test_reading_works_before_and_after_the_upgrade_which_changes_no_row():
         return (
             workspace.status(),
             workspace.sql(
-                "FROM manifest WHERE table_name NOT IN ('verdicts', 'quantiles', 'chances', 'frequencies', 'horizons', 'total_outcomes') ORDER BY ALL"
+                "FROM manifest WHERE NOT list_contains(?, table_name) ORDER BY ALL", [list(NEW_TABLES.values())]
             ).to_csv(),
             page,
         )
