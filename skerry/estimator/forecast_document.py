@@ -1,4 +1,4 @@
-"""The format of a saved `Forecaster`, as `document` has that of the other models."""
+"""The format of a saved `Forecaster`: its own keys and tensors, around the parts in `document`."""
 
 from dataclasses import replace
 

@@ -10,7 +10,7 @@ from safetensors.torch import load, save
 
 from skerry.conformal.residuals import Calibrated
 from skerry.errors import Refusal
-from skerry.estimator import document, forecast_document, upgrades
+from skerry.estimator import document, forecast_document, regressor_document, upgrades
 from skerry.estimator.document import Json, Tensors
 from skerry.estimator.model import Model
 
@@ -23,12 +23,12 @@ def save_model(folder: Path, model: Model) -> None:
     if model.totals:
         _save(folder, "Forecaster", *forecast_document.write(model))
     else:
-        _save(folder, "DisjointRegressor", *document.write(model))
+        _save(folder, "DisjointRegressor", *regressor_document.write(model))
 
 
 def load_model(folder: Path) -> Model:
     """A model of this format or an earlier one. The folder is left as it is."""
-    return _load(folder, "DisjointRegressor", document.read)
+    return _load(folder, "DisjointRegressor", regressor_document.read)
 
 
 def load_forecaster(folder: Path) -> Model:
