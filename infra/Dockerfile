@@ -15,7 +15,7 @@ ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 RUN if [ -n "$TORCH_INDEX" ]; then \
         pip install --no-deps --constraint /src/constraints.txt --index-url "$TORCH_INDEX" torch; \
     fi \
-    && pip install --constraint /src/constraints.txt "/src[dask]" \
+    && pip install --constraint /src/constraints.txt "/src[dask,postgres]" \
     && useradd --create-home --uid 1000 skerry \
     && install --directory --owner skerry --group skerry /data
 

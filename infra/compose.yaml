@@ -1,4 +1,4 @@
-# Skerry with Prefect's server on PostgreSQL. docs/operations.md says how to start it.
+# Skerry between a PostgreSQL source and destination, with Prefect's server. docs/operations.md says how to start it.
 name: skerry
 
 x-skerry-image: &skerry-image
@@ -19,6 +19,19 @@ services:
       - postgres:/var/lib/postgresql/data
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, prefect]
+      interval: 5s
+      retries: 30
+
+  warehouse:  # has the records, and gets the answers in its schema `skerry`
+    image: postgres:15
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: shop
+      POSTGRES_PASSWORD: ${WAREHOUSE_PASSWORD:?set it in infra/.env}
+    volumes:
+      - warehouse:/var/lib/postgresql/data
+    healthcheck:
+      test: [CMD, pg_isready, --host, 127.0.0.1, --username, shop]
       interval: 5s
       retries: 30
 
@@ -49,6 +62,7 @@ services:
     environment:
       PREFECT_API_URL: http://prefect:4200/api
       PREFECT_API_AUTH_STRING: skerry:${PREFECT_PASSWORD:?}
+      PGPASSWORD: ${WAREHOUSE_PASSWORD:?}  # for postgresql://shop@warehouse/shop
       SKERRY_NOTIFY: ${SKERRY_NOTIFY:-}
     volumes:
       - ${SKERRY_DATA:?set it in infra/.env to a folder that user 1000 can write to}:/data
@@ -56,6 +70,9 @@ services:
     depends_on:
       prefect:
         condition: service_healthy
+      warehouse:
+        condition: service_healthy
 
 volumes:
   postgres:
+  warehouse:

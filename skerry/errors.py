@@ -16,6 +16,10 @@ class WorkspaceFault(Refusal):
     """A refusal for which the workspace's settings or suite are to blame, and not the file that was being read."""
 
 
+class Unreachable(OSError):
+    """A database or a bucket does not answer just now. The message has its address and the cause."""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that names the nearest choice or, when none is near, the first few."""
     names = list(choices)

@@ -3,12 +3,13 @@
 import textwrap
 import tomllib
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 import tomlkit
-from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, FiniteFloat, ValidationError, model_validator
 
+from skerry.addresses import POSTGRES, address, redacted
 from skerry.choices import Method, Objective, Preset, SetShape, check_level, check_share
 from skerry.errors import Refusal, did_you_mean
 
@@ -40,6 +41,36 @@ Distinct = Annotated[
 ]
 Levels = Distinct[Annotated[float, AfterValidator(check_level)]]
 Quantiles = Distinct[Annotated[float, AfterValidator(lambda share: check_share(share, "quantile"))]]
+
+
+Address = Annotated[str, AfterValidator(address)]
+
+
+class Source(BaseModel, frozen=True, extra="forbid"):
+    """Where nights look for new rows, beside the inbox."""
+
+    url: Address
+    table: str | None = None
+    query: str | None = None
+    changed: str | None = None
+
+    def __str__(self) -> str:
+        return f"{self.table or 'a query'} in {self.url}" if self.table or self.query else self.url
+
+    @property
+    def is_database(self) -> bool:
+        return self.url.startswith(POSTGRES)
+
+    @property
+    def rows(self) -> tuple[str | None, ...]:
+        """What tells it from another."""
+        return self.url, self.table, self.query
+
+    @model_validator(mode="after")
+    def _asks_one_thing(self) -> Self:
+        if self.table and self.query:
+            raise ValueError("Give a table or a query, not both")
+        return self
 
 
 def _setting(default: Any, about: str, example: object = None, **limits: Any) -> Any:
@@ -88,6 +119,11 @@ class Settings(BaseModel, frozen=True, extra="forbid", coerce_numbers_to_str=Tru
         None, "Values that a target cannot pass. A label outside them is quarantined.", {"share": [0, 1]}
     )
 
+    sources: Distinct[Source] = _setting(
+        (), "What nights read, as in [{url = 'postgresql://me@host/shop', table = 'orders', changed = 'updated_at'}]."
+    )
+    publish_to: Distinct[Address] = _setting((), "Where each run also delivers the tables: postgresql://… or s3://….")
+
     schedule: str = _setting("0 2 * * *", "When `skerry serve` starts the nightly run, as cron.")
     timezone: Annotated[str, AfterValidator(_zone)] = _setting(
         "UTC", "The schedule's time zone, and the calendar of series whose times have a zone."
@@ -119,9 +155,10 @@ def check(values: Mapping[str, object], where: str) -> Settings:
         first = error.errors()[0]
         key = str(first["loc"][0])
         if first["type"] == "extra_forbidden":
-            raise Refusal(f"{where}: unknown key {key!r}. {did_you_mean(key, Settings.model_fields)}") from None
+            key, known = str(first["loc"][-1]), (Source if first["loc"][1:] else Settings).model_fields
+            raise Refusal(f"{where}: unknown key {key!r}. {did_you_mean(key, known)}") from None
         reason = first["msg"].removeprefix("Value error, ").rstrip(".")
-        raise Refusal(f"{where}: {key} = {first['input']!r} is refused. {reason}.") from None
+        raise Refusal(f"{where}: {key} = {redacted(repr(first['input']))} is refused. {reason}.") from None
 
 
 def parse(text: str, where: str) -> Settings:
@@ -153,6 +190,10 @@ def edited(text: str, changes: Mapping[str, object]) -> str:
 
 def _on_one_line(value: object) -> object:
     """A table with a heading of its own would swallow every setting that is added below it."""
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        array = tomlkit.array()
+        array.extend(map(_on_one_line, value))
+        return array.multiline(True)
     if not isinstance(value, dict):
         return value
     table = tomlkit.inline_table()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
@@ -21,11 +22,13 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from skerry.flows.done import Done
+    from skerry.remote.fetching import Given
     from skerry.storage.schema import Schema
     from skerry.storage.store import Store
+    from skerry.tasks.forget import Forgotten
 
 Table = Any
-"""A file's path, or a pandas, Polars or Arrow data frame."""
+"""A file's path, a postgresql:// or s3:// address, or a pandas, Polars or Arrow data frame."""
 
 
 class Workspace:
@@ -48,6 +51,7 @@ class Workspace:
     def run(
         self,
         table: Table,
+        /,
         *,
         score: Table | Sequence[Table] = (),
         append: bool = False,
@@ -56,16 +60,16 @@ class Workspace:
     ) -> "Done":
         """From a table to published sets: ingest, train, calibrate, score and report."""
         mode = _mode(append, replace)
-        with self._files([table, *_listed(score)]) as (file, *others), self._prepared(file, options) as store:
-            return _call("run", store, file=file, score=others, mode=mode)
+        with self._given([table, *_listed(score)], options) as given, self._prepared(given) as store:
+            return _call("run", store, file=given.tables[0], score=given.tables[1:], mode=mode)
 
     def ingest(self, *tables: Table, append: bool = False, replace: bool = False, **options: object) -> "Done":
         """Validate and store records or labels. With `target`, it can start a workspace."""
         if not tables:
             raise Refusal("There is nothing to ingest. Give a file or a data frame.")
         mode = _mode(append, replace)
-        with self._files(tables) as files, self._prepared(files[0], options) as store:
-            return _call("ingest", store, files=files, mode=mode)
+        with self._given(tables, options) as given, self._prepared(given) as store:
+            return _call("ingest", store, files=given.tables, mode=mode)
 
     def train(self) -> "Done":
         """Train, calibrate and test a new champion on the stored rows."""
@@ -77,20 +81,26 @@ class Workspace:
         with self._opened() as store:
             return _call("calibrate", store)
 
-    def score(self, *tables: Table) -> "Done":
-        """Publish sets for these tables' records, and for stored ones that wait."""
-        with self._files(tables) as files, self._opened() as store:
-            return _call("score", store, files=files)
+    def score(
+        self, *tables: Table, table: str | None = None, query: str | None = None, changed: str | None = None
+    ) -> "Done":
+        """Publish sets for these tables' records, and for stored ones that wait. The keywords are for a database."""
+        with self._given(tables, {"table": table, "query": query, "changed": changed}) as given:
+            if given.options:
+                raise Refusal("Here --table is for a postgresql:// address. For a sheet, set `table` in skerry.toml.")
+            with self._opened() as store:
+                return _call("score", store, files=given.tables)
 
     def nightly(self, as_of: "datetime | date | np.datetime64 | str | None" = None) -> "Done":
         """Ingest the inbox, judge labels, track, check drift, score and report. `as_of` is for a backfill."""
-        when = None if as_of is None else _time(_plain(as_of))
+        when = None if as_of is None else _time("--as-of", as_of)
         with self._opened() as store:
             return _call("nightly", store, as_of=when)
 
     def backtest(
         self,
         table: Table,
+        /,
         *,
         warmup: str | timedelta = "90d",
         label_delay: str | timedelta | None = None,
@@ -103,8 +113,11 @@ class Workspace:
         spans = {"warmup": _days("--warmup", warmup), "label_delay": delay}
         if not options.get("time"):
             raise Refusal("A backtest needs each record's time. Name its column with --time.")
-        with self._files([table]) as (file,), self._prepared(file, options, must_be_new=True) as store:
-            return _call("backtest", store, file=file, **spans)
+        with self._given([table], options) as given:
+            if not isinstance(given.tables[0], Path) and len(given.tables[0].files) > 1:
+                raise Refusal("A backtest replays one table, and that prefix holds several files. Name one of them.")
+            with self._prepared(given, must_be_new=True) as store:
+                return _call("backtest", store, file=given.first, **spans)
 
     def promote(self, version: int | str | None = None, *, unpin: bool = False) -> int:
         """Make a version the champion, and pin it until `unpin`. Gives the champion's version."""
@@ -113,6 +126,39 @@ class Workspace:
         number = None if version is None else int(str(version).lstrip("v"))
         with self._opened() as store:
             return store.models.promote(number, datetime.now(UTC), pinned=not unpin)
+
+    def forget(
+        self,
+        *,
+        id: object = None,
+        entity: object = None,
+        before: "datetime | date | np.datetime64 | str | None" = None,
+        yes: bool | Callable[[str], bool] = False,
+    ) -> "Forgotten":
+        """Remove records, with their labels, answers and outcomes, from the workspace and its destinations.
+
+        `id` and `entity` take one or several. `before` needs `yes`: True, or a function that is told how much would go.
+        """
+        from skerry.flows.erasing import erase_runs
+        from skerry.sources.readers.cells import spell
+        from skerry.storage.forgetting import Request
+        from skerry.storage.store import opened
+        from skerry.tasks import forget
+
+        ids, entities = ([spell(one).strip() for one in _listed(_plain(given))] for given in (id, entity))
+        when = None if before is None else _time("--before", before)
+        request = Request(ids, entities, when and (when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)))
+        # This is no flow, and notifies nobody, as either would keep the ids.
+        with opened(self.layout.root) as store:
+            forget.check(store, request, datetime.now(UTC))
+            extent = request.before and forget.extent(store, request.before)
+        if extent and not (yes(extent) if callable(yes) else yes):  # asked with no lock, which would stop the night
+            raise Refusal(f"{extent} Nothing was forgotten: pass --yes to go on.")
+        with opened(self.layout.root) as store:
+            found = forget.forget(store, request, datetime.now(UTC))
+            erase_runs(self.layout)
+        found.check_complete()
+        return found
 
     def sql(self, query: str, parameters: Sequence[object] | Mapping[str, object] | None = None) -> "pd.DataFrame":
         """DuckDB SQL over the published tables, with `parameters` for its ? or $name."""
@@ -148,23 +194,27 @@ class Workspace:
         return build(self.layout).path
 
     @contextmanager
-    def _files(self, tables: Sequence[Table]) -> Iterator[list[Path]]:
-        from skerry.sources.frames import as_files
+    def _given(self, tables: Sequence[Table], options: Mapping[str, object]) -> Iterator["Given"]:
+        from skerry.remote.fetching import given
 
-        with as_files(tables) as files:
-            yield files
+        typed = {name: _plain(value) for name, value in options.items() if value is not None}
+        with given(self.layout, tables, typed) as found:
+            yield found
 
     @contextmanager
-    def _prepared(self, first: Path, options: Mapping[str, object], *, must_be_new: bool = False) -> Iterator["Store"]:
+    def _prepared(self, given: "Given", *, must_be_new: bool = False) -> Iterator["Store"]:
         from skerry.flows.notify import failure_told
         from skerry.sources.describing import describe
         from skerry.storage.creation import prepared
         from skerry.storage.schema import check_names
+        from skerry.tasks.deliver import check_destinations
 
-        given = {name: _plain(value) for name, value in options.items() if value is not None}
-        opening = prepared(self.layout, given, lambda chosen: describe(first, chosen), must_be_new=must_be_new)
+        describing = partial(describe, given.first)
+        opening = prepared(self.layout, given.options, describing, must_be_new=must_be_new)
         with failure_told(self.layout), opening as store:
             check_names(store.table, store.settings)
+            if "publish_to" in given.options:
+                check_destinations(store)
             if self._on_columns and not self.layout.expectations.exists():
                 self._on_columns(store.table)
             yield store
@@ -227,11 +277,12 @@ def _mode(append: bool, replace: bool) -> Literal["append", "replace"] | None:
     return "append" if append else "replace" if replace else None
 
 
-def _time(given: datetime | date | str) -> datetime:
+def _time(option: str, given: Any) -> datetime:
+    given = _plain(given)
     try:
         return datetime.fromisoformat(given.isoformat() if isinstance(given, date) else given)
     except (ValueError, TypeError):
-        raise Refusal(f"--as-of {given!r} is no ISO time. Write it as 2026-03-24 or 2026-03-24T02:00.") from None
+        raise Refusal(f"{option} {given!r} is no ISO time. Write it as 2026-03-24 or 2026-03-24T02:00.") from None
 
 
 def _days(option: str, given: str | timedelta, least: int = 1) -> timedelta:

@@ -11,8 +11,9 @@ import re
 import resource
 import signal
 import sys
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
+from itertools import count
 from unittest import mock
 
 import pytest
@@ -53,26 +54,58 @@ def without_engine(change=setattr):
     change(ending, "create_markdown_artifact", mock.Mock())
 
 
-def child(arguments, pipe, kill_at=None, pause_at=None, most_bytes=None, engine=None):
-    """A moment is a pattern for 'EVENT PATH', just before Python does that to that path. `engine` is a server's URL."""
+def train_briefly(patch):
+    from skerry.density import head, presets
+
+    recipe = replace(presets.RECIPES["fast"], members=1, hidden=(16, 16), updates=1)
+    patch.setitem(presets.RECIPES, "fast", recipe)
+    patch.setattr(presets, "MIN_UPDATES", 20)
+    patch.setattr(head, "UPDATES", 2)
+
+
+@contextmanager
+def briefly():
+    """In this process, flows run without Prefect's bookkeeping, train for a moment only, and wait for no file."""
+    with pytest.MonkeyPatch.context() as patch:
+        without_engine(patch.setattr)
+        train_briefly(patch)
+        patch.setattr("skerry.tasks.inbox.QUIET_SECONDS", 0)
+        yield
+
+
+def child(arguments, pipe, kill_at=None, pause_at=None, most_bytes=None, engine=None, merges=False, environment=()):
+    """A moment is a pattern for 'EVENT PATH', just before Python does that to that path.
+
+    'remote N' is the Nth call to a destination. `engine` is a server's URL.
+    """
     from prefect.context import refresh_global_settings_context
 
     from skerry.cli import main
-    from skerry.density import head, presets
-    from skerry.storage import batches
+    from skerry.remote import postgres, s3
+    from skerry.storage import batches, merging, tables
 
+    os.environ.update(environment)
     if engine:
         os.environ["PREFECT_API_URL"] = engine
         refresh_global_settings_context()
     else:
         without_engine()
-    presets.RECIPES["fast"] = replace(presets.RECIPES["fast"], members=1, hidden=(16, 16), updates=1)
-    presets.MIN_UPDATES, head.UPDATES = 20, 2
+    train_briefly(pytest.MonkeyPatch())
     batches.CHUNK_CELLS = batches.CHUNKS_A_SHARD = 1  # shards of 1,000 records
+
+    if merges:
+        tables.UNMERGED, merging.SPARE_FILES = 1, 3
+    calls = count(1)
+
+    def counted(method):
+        return lambda *given, **named: sys.audit("remote", next(calls)) or method(*given, **named)
+
+    for owner, name in [(postgres.Session, "copy"), (postgres.Session, "run"), (s3.Prefix, "upload")]:
+        setattr(owner, name, counted(getattr(owner, name)))
 
     def audit(event, values):
         nonlocal pause_at
-        if event in ("os.rename", "os.mkdir", "open", "shutil.rmtree"):
+        if event in ("os.rename", "os.mkdir", "open", "shutil.rmtree", "remote"):
             moment = f"{event} {values[event == 'os.rename']}"
             if kill_at and re.search(kill_at, moment):
                 os.kill(os.getpid(), signal.SIGKILL)
@@ -92,6 +125,8 @@ class Command:
     def __init__(self, workspace, *arguments, **faults):
         self.pipe, theirs = FORKS.Pipe()
         arguments = [*arguments, "--workspace", workspace]
+        # The process that these are forked from may be older than the servers.
+        faults["environment"] = {name: value for name, value in os.environ.items() if name.startswith(("PG", "AWS_"))}
         self.process = FORKS.Process(target=child, args=[arguments, theirs], kwargs=faults, daemon=True)
         self.process.start()
         theirs.close()

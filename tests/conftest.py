@@ -11,7 +11,7 @@ import pytest
 
 # One core for each test process, and none of the user's own Prefect or Skerry settings.
 os.environ["OMP_NUM_THREADS"] = "1"
-for name in [name for name in os.environ if name.startswith(("PREFECT_", "SKERRY_"))]:
+for name in [name for name in os.environ if name.startswith(("PREFECT_", "SKERRY_", "PG"))]:
     del os.environ[name]
 HOME = tempfile.TemporaryDirectory(prefix="skerry-tests-")
 os.environ.update(
@@ -23,12 +23,14 @@ os.environ.update(
 
 import skerry.flows  # noqa: E402, F401 (switches telemetry off)
 from skerry.cli import main  # noqa: E402
+from skerry.workspace import Workspace  # noqa: E402
+from tests import commands, servers  # noqa: E402
 from tests.samples import shop  # noqa: E402
 
 
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "prefect_server" in item.fixturenames:
+        if {"prefect_server", "postgres", "s3"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
 
 
@@ -52,6 +54,13 @@ def prefect_server():
 @pytest.fixture(autouse=True)
 def no_wait_for_fresh_files(monkeypatch):
     monkeypatch.setattr("skerry.tasks.inbox.QUIET_SECONDS", 0)
+
+
+@pytest.fixture
+def quick(tmp_path):
+    """A workspace that is not made yet, whose commands take a moment only."""
+    with commands.briefly():
+        yield Workspace(tmp_path / "workspace")
 
 
 @dataclass
@@ -108,3 +117,25 @@ def trained_once(prefect_server, tmp_path_factory):
 def workspace(trained_once, tmp_path):
     """A workspace at `cli`'s default place, trained on `shop(0, 1500)`. Nothing is scored yet."""
     return shutil.copytree(trained_once, tmp_path / "skerry-workspace")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with servers.postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def database(postgres):
+    return postgres.new_database()
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with servers.seaweed() as server:
+        yield server
+
+
+@pytest.fixture
+def bucket(s3):
+    return s3.new_bucket()

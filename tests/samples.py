@@ -63,3 +63,14 @@ def shops(count=60, days=300, seed=0):
     names = [f"shop {number:02d}" for number in range(count)]
     index = pd.MultiIndex.from_product([names, pd.date_range("2024-01-01", periods=days)], names=["shop", "day"])
     return pd.DataFrame({"offer": offer.ravel(), "sales": sales.ravel()}, index).reset_index()
+
+
+def files_holding(folder, text):
+    """The files in which the text stands: in their bytes or, for Parquet, in any cell."""
+    files = [path for path in Path(folder).rglob("*") if path.is_file()]
+    return [
+        str(path.relative_to(folder))
+        for path in files
+        if text.encode() in path.read_bytes()
+        or (path.suffix == ".parquet" and text in str(pq.read_table(path).to_pydict()))
+    ]

@@ -39,9 +39,9 @@ def released(tmp_path, monkeypatch):
 
 def rows():
     """Every published row, in the columns that the release had."""
-    columns = "COLUMNS(lambda c: c <> 'unusual_column')"
     names = (path.name for path in Path("next-night/tables").iterdir())
-    return {name: query(WS, f"SELECT {columns} FROM files_of('{name}') ORDER BY ALL").to_csv() for name in names}
+    had = {name: ", ".join(query("next-night", f"FROM files_of('{name}') LIMIT 0").columns) for name in names}
+    return {name: query(WS, f"SELECT {had[name]} FROM files_of('{name}') ORDER BY ALL").to_csv() for name in had}
 
 
 def saved_format():

@@ -22,6 +22,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
+Command = Callable[..., None]
 DEFAULT_WORKSPACE = Path("skerry-workspace")
 WorkspaceOption = Annotated[
     Path, typer.Option("--workspace", envvar="SKERRY_WORKSPACE", metavar="DIR", help="The workspace's folder.")
@@ -33,7 +34,7 @@ Replace = Annotated[
     bool, typer.Option("--replace", help="The file is a newer export of stored rows that have no --id.")
 ]
 
-# Each is a setting of the same name.
+# Each is a setting of the same name or, for a database, a key of its entry in `sources`.
 TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "target": (list[str], "COL", "A column to predict, or a pattern such as 'demand_*'. Can be repeated."),
     "level": (list[float], "0.9", "A level to publish; the first is monitored. Can be repeated."),
@@ -56,7 +57,10 @@ TABLE_OPTIONS: dict[str, tuple[Any, str, str]] = {
     "time_format": (str, "FORMAT", "A strptime format for the time columns, joined by a space."),
     "date_format": (str, "FORMAT", "A strptime format that settles ambiguous dates."),
     "decimal": (str, "MARK", "The decimal mark, where numbers are ambiguous."),
-    "table": (str, "NAME", "The sheet of a workbook, or table of a DuckDB file."),
+    "table": (str, "NAME", "The table of a database, or the sheet of a workbook."),
+    "query": (str, "SQL", "With a postgresql:// address: the rows to read, in place of a table."),
+    "changed": (str, "COL", "With a postgresql:// address: a column that rises with each change of a row."),
+    "publish_to": (list[str], "URL", "Also deliver the tables to postgresql://… or s3://…. Can be repeated."),
     "header_row": (int, "LINE", "The line that holds the columns' names, where it is not found."),
     "preset": (str, "fast|default|best", "How long to train."),
     "seed": (int, "N", "The random seed."),
@@ -106,24 +110,32 @@ PARSERS: dict[str, Callable[[list[str]], object]] = {
 }
 
 
-def describes_table(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the table options. Those that were typed reach it as the dictionary `options`."""
+def _option(name: str) -> Any:
+    kind, metavar, about = TABLE_OPTIONS[name]
+    return Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=about)]
+
+
+def describes_table(command: Command) -> Command:
+    return _with_options(command, list(TABLE_OPTIONS))
+
+
+def reads_databases(command: Command) -> Command:
+    return _with_options(command, ["table", "query", "changed"])
+
+
+def _with_options(command: Command, names: list[str]) -> Command:
+    """Give a command these table options. Those that were typed reach it as the dictionary `options`."""
 
     @wraps(command)
     def wrapper(**arguments: Any) -> None:
-        typed = {name: value for name in TABLE_OPTIONS if (value := arguments.pop(name)) not in (None, [])}
+        typed = {name: value for name in names if (value := arguments.pop(name)) not in (None, [])}
         typed |= {name: parse(typed[name]) for name, parse in PARSERS.items() if name in typed}
         command(options=typed, **arguments)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
     added = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[kind | None, typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=about)],
-        )
-        for name, (kind, metavar, about) in TABLE_OPTIONS.items()
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=_option(name))
+        for name in names
     ]
     wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added)}

@@ -3,20 +3,32 @@
 import logging
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from skerry.cli import summary
-from skerry.cli.options import DEFAULT_WORKSPACE, Append, Replace, WorkspaceOption, app, describes_table, open_workspace
+from skerry.cli.options import (
+    DEFAULT_WORKSPACE,
+    Append,
+    Replace,
+    WorkspaceOption,
+    app,
+    describes_table,
+    open_workspace,
+    reads_databases,
+)
 from skerry.cli.text import StderrHandler, say
 
 if TYPE_CHECKING:
     from skerry.flows.done import Done
     from skerry.workspace import Workspace
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, Parquet, Excel, JSON Lines or DuckDB.")]
+File = Annotated[
+    str, typer.Argument(metavar="FILE", help="CSV, TSV, Parquet, Excel, JSON Lines, DuckDB, postgresql://… or s3://….")
+]
 
 
 @app.command()
@@ -35,7 +47,7 @@ def demo(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
 def run(
     file: File,
     options: dict[str, Any],
-    score: Annotated[list[Path] | None, typer.Option(metavar="FILE", help="A file of records to score too.")] = None,
+    score: Annotated[list[str] | None, typer.Option(metavar="FILE", help="A file of records to score too.")] = None,
     append: Append = False,
     replace: Replace = False,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
@@ -47,7 +59,7 @@ def run(
 @app.command()
 @describes_table
 def ingest(
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    files: Annotated[list[str], typer.Argument(metavar="FILE...")],
     options: dict[str, Any],
     append: Append = False,
     replace: Replace = False,
@@ -70,12 +82,14 @@ def calibrate(workspace: WorkspaceOption = DEFAULT_WORKSPACE) -> None:
 
 
 @app.command()
+@reads_databases
 def score(
-    files: Annotated[list[Path] | None, typer.Argument(metavar="[FILE...]")] = None,
+    options: dict[str, Any],
+    files: Annotated[list[str] | None, typer.Argument(metavar="[FILE...]")] = None,
     workspace: WorkspaceOption = DEFAULT_WORKSPACE,
 ) -> None:
     """Publish sets for these files' records, and for stored ones that wait."""
-    _do(workspace, lambda opened: opened.score(*files or ()))
+    _do(workspace, lambda opened: opened.score(*files or (), **options))
 
 
 @app.command()
@@ -118,6 +132,30 @@ def promote(
     """Make a version the champion, and pin it until --unpin."""
     number = open_workspace(workspace).promote(version, unpin=unpin)
     say(f"Version {number} is the champion" + ("." if unpin else ", pinned until `skerry promote --unpin`."))
+
+
+@app.command()
+def forget(
+    id: Annotated[list[str] | None, typer.Option("--id", metavar="ID", help="A record_id. Can be repeated.")] = None,
+    entity: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="An entity or a series. Can be repeated.")
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Everything earlier; UTC unless it has a zone.")
+    ] = None,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask before acting on --before.")] = False,
+    workspace: WorkspaceOption = DEFAULT_WORKSPACE,
+) -> None:
+    """Remove records for good, from the workspace and its destinations."""
+    from skerry.flows.logs import quiet_console
+
+    def agrees(extent: str) -> bool:
+        with suppress(typer.Abort):  # as when nobody is there to answer
+            return yes or typer.confirm(f"{extent} Go on?", err=True)
+        return False
+
+    quiet_console()
+    say(open_workspace(workspace).forget(id=id, entity=entity, before=before, yes=agrees).summary)
 
 
 @app.command()

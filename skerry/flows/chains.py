@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
 
 from skerry.density.planning import Trained
 from skerry.estimator.model import ALL_ROWS, Model, Span
 from skerry.flows import tasks, workers
+from skerry.flows.done import Done
 from skerry.monitoring.afresh import Afresh
 from skerry.storage.store import Store
 from skerry.tasks.frame import Framed
@@ -17,12 +17,6 @@ from skerry.tasks.publish import Scored
 from skerry.tasks.register import Registered
 from skerry.tasks.resources import compute_for
 from skerry.tasks.split import Roles
-from skerry.tasks.validate import Validated
-
-
-def checked(store: Store, path: Path, *, advise: bool = False) -> Validated:
-    """ingest → validate"""
-    return tasks.validate(store, tasks.ingest(store, path, advise=advise))
 
 
 def framed(store: Store, now: datetime, after: object) -> Framed | None:
@@ -70,3 +64,9 @@ def score(
     with bar(f"Scoring {batch.records:,} records", batch.records):
         answered = workers.side_by_side(store, tasks.score, calls, threads=1)  # a shard uses every core
     return tasks.publish(store, batch, answered)
+
+
+def deliver(store: Store, done: Done, after: object) -> None:
+    """deliver, where there are destinations. One that has failed in this run is not waited for again."""
+    if set(store.settings.publish_to) - done.behind.keys():
+        done.behind |= tasks.deliver(store, list(done.behind), **tasks.after(after))

@@ -17,6 +17,9 @@ class Done:
     ingested: list[Stored] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)  # inbox files, with their reasons
     left: list[str] = field(default_factory=list)  # and those that are still being written
+    sources: dict[str, bool] = field(default_factory=dict)  # that the command was given, and whether nights read them
+    unread: dict[str, str] = field(default_factory=dict)  # databases whose new rows were refused, with the reasons
+    behind: dict[str, str] = field(default_factory=dict)  # destinations, likewise
     lost: list[str] = field(default_factory=list)  # published files that are damaged or deleted
     framed: Framed | None = None
     watch: Watch | None = None
@@ -35,5 +38,7 @@ class Done:
         return [
             *found,
             *["a file was set aside"] * bool(self.refused),
+            *["a source's rows were refused"] * bool(self.unread),
+            *["a destination is behind"] * bool(self.behind),
             *["a published file is damaged"] * bool(self.lost),
         ]

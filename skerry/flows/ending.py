@@ -6,7 +6,7 @@ from datetime import datetime
 from prefect import get_run_logger
 from prefect.artifacts import create_markdown_artifact
 
-from skerry.flows import tasks
+from skerry.flows import chains, tasks
 from skerry.flows.done import Done
 from skerry.flows.served import workspace_id
 from skerry.flows.summary import summary
@@ -27,12 +27,23 @@ LONGEST_NAME = 40  # of a workspace in an artifact's key, which has to fit a col
 
 def reported(store: Store, done: Done, kind: Kind, now: datetime, replay: Standings | None = None) -> Done:
     """conclude → report, with its sections as artifacts"""
-    done.verdict = tasks.conclude(store, now, kind, replay, **tasks.after([done.trained, done.scored]))
+    concluded(store, done, kind, now, replay)
     built = tasks.report(store, kind, **tasks.after(done.verdict))
     done.report = built.path
     for section, markdown in built.artifacts.items():
         _leave(store, section, markdown)
     return summed_up(store, done)
+
+
+def concluded(store: Store, done: Done, run: str, now: datetime, replay: Standings | None = None) -> None:
+    """deliver → conclude → deliver: the verdict names the destinations that are behind, and the others get it."""
+    after: object = [done.trained, done.scored]
+    chains.deliver(store, done, after)
+    told = None
+    while told != done.behind:
+        told = dict(done.behind)
+        after = done.verdict = tasks.conclude(store, now, run, replay, told, done.unread, **tasks.after(after))
+        chains.deliver(store, done, after)
 
 
 def summed_up(store: Store, done: Done) -> Done:

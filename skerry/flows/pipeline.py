@@ -1,6 +1,7 @@
 """The flows. `run` is the README's diagram, and the others are parts of it."""
 
 import logging
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -9,17 +10,17 @@ import prefect
 from prefect.events import emit_event
 from prefect.settings import get_current_settings
 
-from skerry.errors import Refusal, WorkspaceFault
-from skerry.flows import chains, ending, logs, notify, tasks
+from skerry.errors import Refusal
+from skerry.flows import arrivals, chains, ending, logs, notify, tasks
+from skerry.flows.arrivals import Table
 from skerry.flows.done import Done
 from skerry.flows.served import DRIFT_EVENT, resource_id, served_at
 from skerry.storage.store import Store, opened
-from skerry.tasks import inbox, progress
+from skerry.tasks import progress
 from skerry.tasks.monitor import Watch
 from skerry.tasks.replay import History
 from skerry.tasks.series_replay import SeriesHistory
 from skerry.tasks.store import Mode
-from skerry.tasks.validate import check_rules
 
 log = logging.getLogger(__name__)
 if logging.getLogger("skerry").level == logging.NOTSET:
@@ -29,14 +30,13 @@ flow = partial(prefect.flow, persist_result=False)  # also inside a user's flow 
 
 
 @flow(name="skerry-run")
-def run(workspace: Path, file: Path, score: list[Path], mode: Mode = None) -> Done:
-    """From a file to published sets."""
+def run(workspace: Path, file: Table, score: list[Table], mode: Mode = None) -> Done:
+    """From a table to published sets."""
     with opened(workspace) as store:
         now = _now()
-        staged = tasks.ingest(store, file, advise=True)
-        valid = tasks.validate(store, staged)
-        to_score = [chains.checked(store, path) for path in score]
-        stored = tasks.store(store, valid, now, mode, to="train")
+        valid = arrivals.checked(store, [file], advise=True)
+        to_score = arrivals.checked(store, score)
+        stored = arrivals.stored(store, valid, now, mode, to="train")
 
         roles = tasks.split(store, now, **tasks.after(stored))
         planned = tasks.plan(store, roles)
@@ -46,21 +46,24 @@ def run(workspace: Path, file: Path, score: list[Path], mode: Mode = None) -> Do
         trained = chains.adopt(store, model, now, "trained by `skerry run`")
 
         # These are stored after training, so that any labels in them stay unseen.
-        new = [tasks.store(store, rows, now, mode, to="score") for rows in to_score]
-        done = Done([stored, *new], trained=trained, framed=chains.framed(store, now, [trained, *new]))
-        files = [one.seq for one in new]
-        done.scored = chains.score(store, now, done.framed or [trained, *new], files, renew_from=stored.seq)
+        new = arrivals.stored(store, to_score, now, mode, to="score")
+        done = Done([*stored, *new], trained=trained, framed=chains.framed(store, now, [trained, *new]))
+        arrivals.remember(store, [file, *score], now, done)
+        files, first = [one.seq for one in new], min(one.seq for one in stored)
+        done.scored = chains.score(store, now, done.framed or [trained, *new], files, renew_from=first)
         return ending.reported(store, done, "training", now)
 
 
 @flow(name="skerry-ingest")
-def ingest(workspace: Path, files: list[Path], mode: Mode = None) -> Done:
+def ingest(workspace: Path, files: list[Table], mode: Mode = None) -> Done:
     """Store files. All are checked before the first is stored."""
     with opened(workspace) as store:
-        is_first = not store.layout.expectations.exists()
-        valid = [chains.checked(store, path, advise=is_first and path is files[0]) for path in files]
+        valid = arrivals.checked(store, files, advise=not store.layout.expectations.exists())
         now = _now()
-        return ending.summed_up(store, Done([tasks.store(store, rows, now, mode) for rows in valid]))
+        done = Done(arrivals.stored(store, valid, now, mode))
+        arrivals.remember(store, files, now, done)
+        chains.deliver(store, done, done.ingested)
+        return ending.summed_up(store, done)
 
 
 @flow(name="skerry-train")
@@ -88,32 +91,33 @@ def calibrate(workspace: Path) -> Done:
 
 
 @flow(name="skerry-score")
-def score(workspace: Path, files: list[Path] | None = None) -> Done:
+def score(workspace: Path, files: Sequence[Table] | None = None) -> Done:
     """Score the stored records that wait for an answer, and those of the given files."""
     with opened(workspace) as store:
         store.models.champion()
         now = _now()
-        valid = [chains.checked(store, path) for path in files or ()]
-        stored = [tasks.store(store, rows, now, to="score") for rows in valid]
-        framed = chains.framed(store, now, stored)
-        scored = chains.score(store, now, framed or stored, [one.seq for one in stored])
-        verdict = tasks.conclude(store, now, "scoring", **tasks.after(scored))
-        return ending.summed_up(store, Done(stored, framed=framed, scored=scored, verdict=verdict))
+        stored = arrivals.stored(store, arrivals.checked(store, files or ()), now, to="score")
+        done = Done(stored, framed=chains.framed(store, now, stored))
+        done.scored = chains.score(store, now, done.framed or stored, [one.seq for one in stored])
+        arrivals.remember(store, files or (), now, done)
+        ending.concluded(store, done, "scoring", now)
+        return ending.summed_up(store, done)
 
 
 @flow(name="skerry-nightly")
 def nightly(workspace: Path, as_of: datetime | None = None) -> Done:
-    """Ingest the inbox, judge new labels, track the threshold, check for drift, score and report."""
+    """Ingest the inbox and the sources, judge new labels, track the threshold, check for drift, score and report."""
     with opened(workspace) as store:
         store.models.champion()
         now = _now(as_of)
         # The trigger that would start a retraining is on `serve`'s server only.
         is_served = (served_at(store.layout) or "nowhere") == get_current_settings().api.url
-        done = _empty_inbox(store, now)
+        done = arrivals.of_the_night(store, now)
         _night(store, now, done, retrain_here=not is_served)
         if is_served and done.watch and done.watch.retrain and not done.watch.is_spoiled:
             payload = {"reason": done.watch.retrain, "as_of": now.isoformat()}
             emit_event(DRIFT_EVENT, {"prefect.resource.id": resource_id(store.layout)}, payload=payload)
+        tasks.tidy(store, now, **tasks.after(done.scored))
         ending.reported(store, done, "night", now)
         if alarms := done.alarms + ["a retraining was refused"] * bool(done.not_retrained):
             notify.tell(store.layout, ", ".join(alarms), done.summary)
@@ -139,7 +143,8 @@ def backtest(workspace: Path, file: Path, warmup: timedelta, label_delay: timede
     """Replay a file's history through the nightly code."""
     with opened(workspace) as store, store.kept_warm():
         replay = SeriesHistory if store.schema.framing else History
-        history = replay(store, chains.checked(store, file), warmup, label_delay)
+        ((_, valid),) = arrivals.checked(store, [file])
+        history = replay(store, valid, warmup, label_delay)
         start = history.start
         stored = tasks.store(store, history.labelled_at_start(), start, to="train")
         waiting = tasks.store(store, history.unlabelled_at_start(), start)
@@ -149,33 +154,10 @@ def backtest(workspace: Path, file: Path, warmup: timedelta, label_delay: timede
         for now in progress.by_date("Replaying", history.nights()):
             done = Done([tasks.store(store, rows, now) for rows in history.arrivals(now)])
             _night(store, now, done, retrain_here=True)
+            tasks.tidy(store, now, **tasks.after(done.scored))
             tasks.conclude(store, now, "night", **tasks.after(done.scored))
         policies, standing = history.sum_up()
         return ending.reported(store, Done(policies=policies), "backtest", history.nights()[-1], standing)
-
-
-def _empty_inbox(store: Store, now: datetime) -> Done:
-    """Store each file, or set it aside with its reason. A fault of the workspace or the disk fails the night."""
-    ready, busy = inbox.arrivals(store.layout)
-    done = Done(left=[path.name for path in busy])
-    if ready:
-        check_rules(store)
-    for arrival in ready:
-        path, reason = arrival.path, None
-        try:
-            valid = tasks.validate(store, tasks.ingest(store, path, unattended=True))
-            if not arrival.has_changed():
-                done.ingested.append(tasks.store(store, valid, now))
-        except WorkspaceFault:
-            raise
-        except Refusal as refusal:
-            reason = str(refusal)
-        if not (place := inbox.put_away(store.layout, arrival, now, reason)):
-            done.left.append(path.name)
-        elif reason:
-            done.refused[place.name] = reason
-            log.warning("Set aside %s: %s", path.name, reason)
-    return done
 
 
 def _night(store: Store, now: datetime, done: Done, *, retrain_here: bool) -> None:
@@ -193,6 +175,7 @@ def _night(store: Store, now: datetime, done: Done, *, retrain_here: bool) -> No
         return
     done.scored = chains.score(store, now, watch, found=watch.found)
     if retrain_here and watch.retrain:
+        chains.deliver(store, done, done.scored)
         _retrain(store, now, done, watch)
 
 

@@ -30,6 +30,14 @@ def summary(done: "Done", store: "Store") -> Iterator[str]:
         yield f"{name}: set aside in {store.layout.inbox / 'refused'}. {reason}"
     for name in done.left:
         yield f"{name}: still being written, and left in the inbox for the next night."
+    for source, is_followed in done.sources.items():
+        yield (
+            f"Each night reads what is new in {source}."
+            if is_followed
+            else f"Nights will not read {source}: its rows have no ids. For that, start a workspace with --id."
+        )
+    for source, reason in done.unread.items():
+        yield f"{source}: not stored, and left for the next night. {reason}"
     if done.lost:
         yield (
             f"Damaged or deleted in {store.layout.tables}: {some(done.lost)}. Those rows are missing from the tables, "
@@ -53,8 +61,11 @@ def summary(done: "Done", store: "Store") -> Iterator[str]:
         yield f"No record was waiting to be scored.{hint}"
     if done.framed and (stopped := done.framed.stopped):
         yield f"  No forecast for the series that have stopped: {some(stopped, MOST_WIDTHS)}."
+    yield from (f"Delivered to {url}." for url in store.settings.publish_to if url not in done.behind)
     if done.verdict:
         yield from verdict_lines(done.verdict)
+    else:
+        yield from (f"The destination {url} is behind: {cause}." for url, cause in done.behind.items())
     if done.report:
         yield f"Report  {done.report}"
 

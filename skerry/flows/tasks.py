@@ -8,9 +8,12 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 
+from skerry.errors import Unreachable
 from skerry.tasks import calibrate as _calibrate
 from skerry.tasks import conclude as _conclude
+from skerry.tasks import deliver as _deliver
 from skerry.tasks import evaluate as _evaluate
+from skerry.tasks import fetch as _fetch
 from skerry.tasks import frame as _frame
 from skerry.tasks import gate as _gate
 from skerry.tasks import head as _head
@@ -24,6 +27,7 @@ from skerry.tasks import score as _score
 from skerry.tasks import select as _select
 from skerry.tasks import split as _split
 from skerry.tasks import store as _store
+from skerry.tasks import tidy as _tidy
 from skerry.tasks import train as _train
 from skerry.tasks import validate as _validate
 
@@ -39,7 +43,7 @@ def _may_pass(_task: object, _run: object, state: State[Any]) -> bool:
     """The readers report a fault as a refusal, so its cause counts too."""
     error = state.data
     while isinstance(error, BaseException):
-        if isinstance(error, OSError) and error.errno in PASSING_FAULTS:
+        if isinstance(error, Unreachable) or (isinstance(error, OSError) and error.errno in PASSING_FAULTS):
             return True
         error = error.__cause__
     return False
@@ -68,9 +72,11 @@ def after(result: object) -> dict[str, Any]:
     return {"wait_for": [result]}
 
 
+fetch = _task("fetch", _fetch.fetch, "{source}")
 ingest = _task("ingest", _ingest.ingest, "{path.name}")
 validate = _task("validate", _validate.validate, "{staged.name}")
 store = _task("store", _store.store_file, "{validated.staged.name}", commits=True)
+remember = _task("remember", _fetch.remember, "{fetched.source}", commits=True)
 frame = _task("frame", _frame.frame, commits=True)
 split = _task("split", _split.split, commits=True)
 plan = _task("plan", _plan.plan)
@@ -84,5 +90,7 @@ monitor = _task("monitor", _monitor.monitor, commits=True)
 select = _task("select", _select.select)
 score = _task("score", _score.score, "shard {shard.number}")
 publish = _task("publish", _publish.publish, commits=True)
+deliver = _task("deliver", _deliver.deliver)
+tidy = _task("tidy", _tidy.tidy, commits=True)
 conclude = _task("conclude", _conclude.conclude, commits=True)
 report = _task("report", _report.report)

@@ -63,7 +63,7 @@ def decide(signals: Sequence[Signal], situation: Situation, policy: Policy) -> D
 def _action(signal: Signal, situation: Situation, policy: Policy) -> str:
     if not signal.alarm or signal.signal == "labels":  # no retraining brings those back
         return "none"
-    if signal.signal == "corrected" and not situation.pinned:  # each night with a spoiled model costs
+    if signal.signal in ("corrected", "forgotten") and not situation.pinned:  # each night with such a model costs
         return "retrain"
     # A season differs from the whole year however often the model is retrained, so a feature or target gets one go.
     if signal.signal in situation.answered:

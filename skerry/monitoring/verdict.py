@@ -45,6 +45,8 @@ class Circumstances:
     unmatched: int = 0  # labelled rows, likewise
     refused: int = 0  # files
     lost: int = 0  # published files
+    unread: Sequence[str] = ()  # sources whose new rows were refused
+    behind: Mapping[str, str] = field(default_factory=dict)  # destinations, each with the cause
 
 
 Said = tuple[Word | None, str, str]
@@ -62,6 +64,7 @@ def verdict(known: Circumstances) -> Verdict:
         *(said for said in _totals(known) if not said[0]),
         *_questions(known),
         *_alarms(known),
+        *_remotes(known),
         *_files(known),
     ]
     words, reasons, advice = (tuple(dict.fromkeys(filter(None, column))) for column in zip(*said, strict=True))
@@ -114,13 +117,13 @@ def _excesses(known: Circumstances) -> Iterator[Said]:
 def _silence(known: Circumstances) -> Iterator[Said]:
     if (silence := known.silence) and silence.is_stale and known.forecasts:
         reason = f"No series has had a newer value for {silence.days:,.0f} days, so there is no new forecast."
-        yield "stale", reason, "Check that the latest values reach the inbox."
+        yield "stale", reason, "Check that the latest values reach the inbox or a source."
     elif silence and silence.is_stale:
         which = "no label" if silence.target is None else f"no label of {silence.target}"
         yield (
             "stale",
             f"Records are being scored, but {which} has been judged for {silence.days:,.0f} days.",
-            "Check that labels reach the inbox, with the ids of the records that were scored.",
+            "Check that labels reach the inbox or a source, with the ids of the records that were scored.",
         )
 
 
@@ -199,6 +202,14 @@ def _alarms(known: Circumstances) -> Iterator[Said]:
         yield None, reason, "Send new labels, without which a retraining cannot answer the alarm."
     else:
         yield None, f"{reason} A retraining is due." if "retrain" in actions else reason, ""
+
+
+def _remotes(known: Circumstances) -> Iterator[Said]:
+    for source in known.unread:
+        yield None, f"The new rows of {source} were refused.", "Mend those rows, which each night reads again."
+    for url, cause in known.behind.items():
+        advice = "Readers there lack the latest answers. Once that is mended, the next run catches up."
+        yield None, f"The destination {url} is behind: {cause}.", advice
 
 
 def _files(known: Circumstances) -> Iterator[Said]:

@@ -1,6 +1,5 @@
 """Reads a report's facts from the published tables and the champion's folder."""
 
-import glob
 from collections import defaultdict
 from dataclasses import asdict
 
@@ -17,10 +16,11 @@ from skerry.storage import published
 from skerry.storage.description import read_settings
 from skerry.storage.layout import Layout
 from skerry.storage.schema import read_schema
+from skerry.storage.tables import UNMERGED
 
 # A report reads only the newest files of the tables that grow, so that its cost does not grow with them.
-HISTORY_FILES = 400  # over a year of nights
-RECENT_FILES = 30  # a month of nights
+HISTORY_NIGHTS = 400  # over a year
+RECENT_FILES = UNMERGED  # a month of nights
 LATEST_FILES = 5  # of validations and quarantined rows: as many as the report lists
 MOST_ROWS = 200_000  # from any one table, which takes about half a second
 MOST_REPLAYED = 1_000_000  # outcomes, as for live coverage
@@ -49,6 +49,7 @@ class _Tables:
         verdict, decided = read_verdict(self.layout)
         kind = kind or self.last_event(models)
         is_backtest = kind == "backtest"
+        history = self.rows("replay_history") if is_backtest else self.live_history()
         recent = Recent.load(self.layout.recent) if self.schema.framing else None
         return Facts(
             framing=self.schema.framing,
@@ -69,11 +70,11 @@ class _Tables:
             batch=next(iter(self.rows("batch")), None),
             # Figures for all targets together are left out where nothing is promised of them.
             strata=[row for row in self.strata(kind, champion) if row["target"] or self.promised == "joint"],
-            history=self.rows("replay_history") if is_backtest else self.live_history(),
+            history=history,
             policies=self.rows("policies") if is_backtest else [],
             reliability=self.reliability(),
             frequencies=self.frequencies(champion),
-            alarms=self.rows("alarms", drift=self.newest("drift", None if is_backtest else HISTORY_FILES)),
+            alarms=self.alarms(history, None if is_backtest else HISTORY_NIGHTS),
             signals=signals,
             files=self.rows("files"),
             totals=self.rows("totals")[0],
@@ -111,10 +112,11 @@ class _Tables:
         if kind == "backtest" and (replayed := self.replayed()):
             return replayed
         recent = self.newest("coverage", RECENT_FILES)
-        if live := self.rows("strata", source="live", coverage=recent):
+        if live := self.rows("strata", source="live", coverage=recent, seq=None):
             return live
-        files = self.first_of_step("coverage", champion["seq"]) if champion else []
-        return self.rows("strata", source="test", coverage=files) if files else []
+        if champion and (files := self.first_of_step("coverage", champion["seq"])):
+            return self.rows("strata", source="test", coverage=files, seq=champion["seq"])
+        return []
 
     def replayed(self) -> list[Row]:
         schema, names = self.schema, self.schema.target_names
@@ -141,8 +143,11 @@ class _Tables:
         return self.rows("by_series", outcomes=self.newest("outcomes", nights)) if has_series else []
 
     def live_history(self) -> list[Row]:
-        files, alike = self.newest("coverage", HISTORY_FILES), share_units(self.schema.target_names)
-        return self.rows("live_history", coverage=files, promised=self.promised, alike=alike)
+        files, alike = self.newest("coverage", HISTORY_NIGHTS), share_units(self.schema.target_names)
+        return self.rows("live_history", coverage=files, promised=self.promised, alike=alike, nights=HISTORY_NIGHTS)
+
+    def alarms(self, history: list[Row], files: int | None) -> list[Row]:
+        return self.rows("alarms", drift=self.newest("drift", files), start=history[0]["day"] if history else None)
 
     def frequencies(self, champion: Row | None) -> list[Row]:
         if not champion or not (self.settings.quantile or self.settings.above) or not self.manifest["frequencies"]:
@@ -152,9 +157,9 @@ class _Tables:
 
     def reliability(self) -> list[Row]:
         outcomes = self.newest("outcomes", RECENT_FILES)
-        batches = self.rows("judged_batches", outcomes=outcomes)
-        intervals = [path for row in batches for path in self.first_of_step("intervals", row["batch_id"])]
-        return self.rows("reliability", outcomes=outcomes, intervals=intervals) if intervals else []
+        batches = [row["batch_id"] for row in self.rows("judged_batches", outcomes=outcomes)]
+        files = list(dict.fromkeys(path for batch in batches for path in self.first_of_step("intervals", batch)))
+        return self.rows("reliability", outcomes=outcomes, intervals=files, batches=batches) if files else []
 
     def _paths(self, files: list[Row]) -> list[str]:
-        return [glob.escape(str(self.layout.tables / file["path"])) for file in files]
+        return self.layout.patterns(file["path"] for file in files)

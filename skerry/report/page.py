@@ -16,6 +16,7 @@ ARTIFACTS = {
     "validation": ["validation"],
 }
 """Each artifact's templates, in the order of the page."""
+KEPT_REPORTS = 100  # three months of nights; the tables have all that older ones showed
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,15 @@ def build(layout: Layout, kind: Kind | None = None) -> Report:
 
 
 def _save(folder: Path, page: str, kind: Kind) -> Path:
-    """Under the next number, and whole."""
+    """Under the next number, and whole. The oldest make room."""
     folder.mkdir(exist_ok=True)
     partial = folder / f"{uuid4().hex}.partial"
     try:
         partial.write_text(page, "utf-8")
-        last = max((int(path.name[:6]) for path in folder.glob(f"{'[0-9]' * 6}-*.html")), default=0)
+        earlier = sorted(folder.glob(f"{'[0-9]' * 6}-*.html"))
+        for old in earlier[: 1 - KEPT_REPORTS]:
+            old.unlink(missing_ok=True)
+        last = int(earlier[-1].name[:6]) if earlier else 0
         return partial.replace(folder / f"{last + 1:06d}-{kind}.html")
     finally:
         partial.unlink(missing_ok=True)

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from skerry.addresses import redacted
 from skerry.errors import Refusal
 from skerry.frames import name_of
 from skerry.sources.names import usable_name
@@ -38,7 +39,9 @@ def as_files(tables: Sequence[Any]) -> Iterator[list[Path]]:
 def _as_file(table: Any, folder: Path) -> Path:
     if isinstance(table, str | os.PathLike):
         if not Path(table).exists():
-            raise Refusal(f"There is no file {table}. Check the name, and that you are in the right folder.")
+            raise Refusal(
+                f"There is no file {redacted(str(table))}. Check the name, and that you are in the right folder."
+            )
         path = Path(table).absolute()
         if str(path).encode(errors="replace").decode() == str(path):
             return path

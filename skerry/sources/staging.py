@@ -47,7 +47,7 @@ def stage(path: Path, reading: Reading, advance: Callable[[int], None] | None = 
             for number, chunk in enumerate(_ahead(source.chunks(columns | texts))):
                 if reading.advise and number == 0:
                     advice += _advice(chunk, reading)
-                stager.add(chunk.table, chunk.lines, chunk.rejects)
+                stager.add(chunk.table, chunk.lines, chunk.rejects, chunk.broken)
                 if advance:
                     advance(len(chunk.table))
     staged = stager.finish(advice)
@@ -59,10 +59,7 @@ def stage(path: Path, reading: Reading, advance: Callable[[int], None] | None = 
 
 
 def _unknown(source: Source, reading: Reading) -> list[str]:
-    schema = reading.schema
-    columns = (*schema.ids, *schema.context_columns.values(), *schema.features, *schema.targets)
-    columns += tuple(schema.weight_column.values())
-    known = {source.find(name) for column in columns for name in column.sources}
+    known = {source.find(name) for column in reading.schema.read_columns for name in column.sources}
     known |= {name for pattern in reading.settings.ignore for name in matching(source, pattern, is_pattern=True)}
     return [name for name in source.names if name not in known]
 

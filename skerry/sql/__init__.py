@@ -10,6 +10,7 @@ from typing import Any
 import duckdb
 
 Connection = duckdb.DuckDBPyConnection
+Relation = duckdb.DuckDBPyRelation
 Row = dict[str, Any]
 
 
@@ -42,7 +43,7 @@ def run(db: Connection, name: str, /, **values: object) -> None:
         db.execute(statement, own)
 
 
-def select(db: Connection, name: str, /, **values: object) -> duckdb.DuckDBPyRelation:
+def select(db: Connection, name: str, /, **values: object) -> Relation:
     """The same for a query that ends in a SELECT, whose rows are streamed when they are fetched."""
     *before, (last, its_own) = _statements(db, name, values)
     for statement, own in before:

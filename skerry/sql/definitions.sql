@@ -96,3 +96,17 @@ CREATE OR REPLACE MACRO likenesses(id, is_stored) AS [
     if(regexp_full_match(id, '[^\d|]*\d+'),
        (regexp_full_match(id, '\d+') = is_stored) || ltrim(regexp_extract(id, '\d+'), '0'), NULL)
 ];
+
+-- name: tombstones
+-- The salt is the microsecond at which the workspace was made.
+CREATE OR REPLACE MACRO tombstone(kind, value) AS
+md5_number((SELECT epoch_us(made_at) FROM steps WHERE seq = 0) || kind || value);
+CREATE OR REPLACE MACRO has_tombstone(kind, value) AS coalesce(tombstone(kind, value) IN (FROM tombstones), false);
+CREATE OR REPLACE MACRO id_key(id) AS if(contains(id, '.0'), without_zeros(id), id);
+CREATE OR REPLACE MACRO entity_key(name) AS lower(id_key(name));
+CREATE OR REPLACE MACRO is_forgotten(id, name, happened, before) AS
+has_tombstone('id', id_key(id)) OR has_tombstone('entity', entity_key(name)) OR coalesce(happened < before::TIMESTAMPTZ, false);
+CREATE OR REPLACE MACRO mentions_forgotten(text) AS EXISTS (
+    FROM unnest([trim(piece, ' :{}') FOR piece IN regexp_split_to_array(text, '[,;\t|"]')]) AS cells(cell)
+    WHERE is_forgotten(cell, cell, NULL, NULL)
+);

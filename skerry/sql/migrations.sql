@@ -96,3 +96,9 @@ CREATE TABLE observations (
     version INTEGER NOT NULL, seq INTEGER NOT NULL
 );
 CREATE TABLE total_outcomes AS FROM outcomes LIMIT 0;
+
+-- name: format_2_forgetting
+-- At step `seq`, a published table lost rows that step `of_seq` had written. Destinations then get that step again.
+CREATE TABLE rewrites (table_name VARCHAR NOT NULL, of_seq INTEGER NOT NULL, seq INTEGER NOT NULL);
+-- Salted hashes of what has been forgotten, which keep it from coming back.
+CREATE TABLE tombstones (hash UHUGEINT NOT NULL);

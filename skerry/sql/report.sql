@@ -19,8 +19,8 @@ FROM files ORDER BY seq DESC LIMIT 5;
 SELECT count(*) AS files, sum(stored) AS stored, sum(quarantined) AS quarantined FROM files;
 
 -- name: strata
--- The latest evaluation among the files, at the monitored level or else at its lowest.
-FROM read_parquet($coverage, hive_partitioning = false) WHERE source = $source
+-- The evaluation of a step or else the latest among the files, at the monitored level or else at its lowest.
+FROM read_parquet($coverage, hive_partitioning = false) WHERE source = $source AND seq = coalesce($seq, seq)
 QUALIFY rank() OVER (ORDER BY seq DESC, level <> $level, level) = 1
 ORDER BY list_position($targets::VARCHAR[], target), list_position(['XS', 'S', 'M', 'L', 'XL'], stratum), stratum;
 
@@ -33,7 +33,7 @@ FROM (
     SELECT *, if($alike, 1, nullif(median(mpiw) OVER (PARTITION BY scope, target), 0)) AS unit
     FROM read_parquet($coverage, hive_partitioning = false) WHERE source = 'live' AND level = $level
 )
-GROUP BY seq ORDER BY day, seq;
+GROUP BY seq QUALIFY row_number() OVER (ORDER BY seq DESC) <= $nights ORDER BY day, seq;
 
 -- name: replay_history
 -- Each day's last 30 days. `whole` is false until there are that many.
@@ -88,7 +88,8 @@ FROM read_parquet($drift, hive_partitioning = false) QUALIFY seq = max(seq) OVER
 ORDER BY statistic / threshold DESC, signal;
 
 -- name: alarms
-SELECT DISTINCT checked_at FROM read_parquet($drift, hive_partitioning = false) WHERE alarm AND signal = 'coverage';
+SELECT DISTINCT checked_at FROM read_parquet($drift, hive_partitioning = false)
+WHERE alarm AND signal = 'coverage' AND checked_at >= coalesce($start, checked_at);
 
 -- name: judged_batches
 SELECT DISTINCT batch_id FROM (FROM read_parquet($outcomes, hive_partitioning = false) LIMIT $most) ORDER BY batch_id DESC LIMIT 30;
@@ -100,7 +101,9 @@ FROM (
     FROM (FROM read_parquet($outcomes, hive_partitioning = false) LIMIT $most) WHERE level = $level
     QUALIFY seq = max(seq) OVER (PARTITION BY record_id, target)
 )
-JOIN (FROM read_parquet($intervals, hive_partitioning = false) LIMIT 2 * $most) USING (record_id, target, level, batch_id)
+JOIN (
+    FROM read_parquet($intervals, hive_partitioning = false) WHERE list_contains($batches::INTEGER[], batch_id) LIMIT 2 * $most
+) USING (record_id, target, level, batch_id)
 GROUP BY least(floor(probability * 10), 9) HAVING count(*) >= 10 ORDER BY probability;
 
 -- name: frequencies

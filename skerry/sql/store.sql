@@ -45,7 +45,27 @@ SELECT list(path ORDER BY path) FROM manifest
 WHERE table_name = $table AND EXISTS (FROM unnest($steps::INTEGER[]) AS wanted(seq) WHERE seq BETWEEN first_seq AND last_seq);
 
 -- name: files_of_table
-SELECT path FROM manifest WHERE table_name = $table;
+SELECT path, last_seq FROM manifest WHERE table_name = $table;
+
+-- name: rows_of_files
+FROM read_parquet($files, hive_partitioning = false);
+
+-- name: merge_in_manifest
+DELETE FROM manifest WHERE path IN (SELECT unnest($parts::VARCHAR[]));
+INSERT INTO manifest VALUES ($table, $path, $first, $last);
+
+-- name: files_to_deliver
+SELECT coalesce(list(path ORDER BY last_seq, path), []) FROM manifest
+WHERE table_name = $table AND (
+    (last_seq > $after AND first_seq <= $until)
+    OR EXISTS (FROM unnest($steps::INTEGER[]) AS wanted(seq) WHERE seq BETWEEN first_seq AND last_seq)
+);
+
+-- name: rewritten
+SELECT coalesce(list(DISTINCT of_seq), []) FROM rewrites WHERE table_name = $table AND seq > $since;
+
+-- name: time_of_step
+SELECT coalesce(strftime(min(made_at), '%Y-%m-%dT%H:%M:%S.%fZ'), '') FROM steps WHERE seq = $seq;
 
 -- name: threads
 SELECT current_setting('threads');

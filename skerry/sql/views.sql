@@ -49,7 +49,7 @@ SELECT * EXCLUDE (seq) FROM files_of('records') QUALIFY seq = max(seq) OVER (PAR
 
 -- name: horizons
 -- What each target of a forecast stands for, by its origin.
-CREATE OR REPLACE TEMP VIEW horizons AS FROM files_of('horizons');
+CREATE OR REPLACE TEMP VIEW horizons AS SELECT DISTINCT origin, target, name, statistic, step, time FROM files_of('horizons');
 
 -- name: forecast_pieces
 CREATE OR REPLACE TEMP VIEW forecast_pieces AS

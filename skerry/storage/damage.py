@@ -28,11 +28,7 @@ def is_damage(error: Exception) -> bool:
 def mend(ledger: Ledger, schema: Schema, *, thoroughly: bool = False) -> int:
     """Count the files that were put right. A glance at each one's end is quick, and finds most."""
     layout, mended = ledger.layout, 0
-
-    @cache
-    def columns(table: str) -> pa.Schema:
-        return schema.records_table() if table == "records" else tables.SCHEMAS[table]
-
+    columns = cache(schema.published)
     with ledger.database.connection() as db:
         for name in WHOLE_TABLES:  # the store has all their rows
             rows = sql.select(db, f"store.{name}")

@@ -1,6 +1,8 @@
 """Where things are in a workspace. Quick to import."""
 
+import glob
 import json
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ class Layout:
         self.tables = root / "tables"
         self.damaged = root / "damaged"
         self.reports = root / "reports"
+        self.sources = root / "sources"
         self.prefect = root / "prefect"
         self.lock_file = root / "work" / "lock"
         self.pending = root / "work" / "pending"
@@ -31,6 +34,10 @@ class Layout:
 
     def model_folder(self, version: int) -> Path:
         return self.root / "models" / f"v{version:04d}"
+
+    def patterns(self, paths: Iterable[str]) -> list[str]:
+        """Paths under `tables/`, as DuckDB takes them."""
+        return [glob.escape(str(self.tables / path)) for path in paths]
 
     def description(self) -> dict[str, Any]:
         """The marker's content. Refuses a folder that is no workspace, or one of a later format."""

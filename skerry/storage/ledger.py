@@ -21,6 +21,7 @@ WHOLE_TABLES = ("files", "models", "manifest", "batches")
 
 Readers take a batch to be complete once it is in `batches`.
 """
+IN_PLACE = ".whole"  # ends the name of a staged folder that replaces a published one
 LATEST = 2**31 - 1  # a step number that no workspace reaches
 STREAMED_ROWS = 250_000  # at a time, from the store to a published file: a row group of a usual size
 
@@ -49,7 +50,8 @@ class Step:
     def append(self, name: str, parts: Iterable[pa.Table | pa.RecordBatch], schema: pa.Schema | None = None) -> int:
         """Add rows to a published table, and say how many."""
         written = self.staging(self.layout.tables / name / "new.partial")
-        rows = tables.write(written, schema or tables.SCHEMAS[name], parts)
+        schema = schema or tables.SCHEMAS[name]
+        rows = tables.write(written, schema, (tables.completed(part, schema, self.seq) for part in parts))
         # A new table gets a file with no rows, as an empty folder is an error to readers.
         if rows or self.seq == 0 or not (self.layout.tables / name).exists():
             self.adopt(name, written)
@@ -68,6 +70,12 @@ class Step:
         """Publish one of the WHOLE_TABLES as the store now has it."""
         table = sql.select(self.db, f"store.{name}").to_arrow_table()
         tables.write(self.staging(self.layout.tables / name / f"{name}.parquet"), table.schema, [table])
+
+    def new_folder(self, name: str) -> Path:
+        """An empty one, which is to take the place of a table's."""
+        folder = self.staging(self.layout.tables / f"{name}{IN_PLACE}")
+        folder.mkdir()
+        return folder
 
     def staging(self, path: Path) -> Path:
         """Where to write a file that is to become `path`."""
@@ -146,6 +154,10 @@ class Ledger:
         def turn(path: Path) -> int:
             return WHOLE_TABLES.index(path.parent.name) if path.parent.name in WHOLE_TABLES else -1
 
+        for new in folder.glob(f"tables/*{IN_PLACE}"):
+            if (old := self.layout.tables / new.stem).exists():
+                old.rename(self.layout.scratch / f"{new.stem}.{folder.name}")
+            new.rename(old)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         # Readers take a table's columns from its first file, so that one is the last to gain a column.
         files.sort(key=lambda path: path.name == tables.file_name(0))

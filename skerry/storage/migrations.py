@@ -21,7 +21,9 @@ REWRITES = {
     "format_2_plain_intervals": "intervals",
     "format_2_plain_predictions": "predictions",
     "format_2_plain_outcomes": "outcomes",
-    "format_2_plain_backtest": "backtest",
+    "format_2_stamped_backtest": "backtest",
+    "format_2_stamped_quarantine": "quarantine",
+    "format_2_stamped_horizons": "horizons",
 }
 """Migrations of published files: each names a table whose files are written again, as they would be today."""
 NEW_TABLES = {
@@ -95,12 +97,12 @@ def _migrate(step: Step) -> None:
 def _rewrite(step: Step, table: str) -> None:
     """A new column is empty in the old rows. A file that cannot be read stays as it is, and stops no upgrade."""
     schema = tables.SCHEMAS[table]
-    for (path,) in sql.select(step.db, "store.files_of_table", table=table).fetchall():
+    for path, seq in sql.select(step.db, "store.files_of_table", table=table).fetchall():
         published = step.layout.tables / path
         try:
             with pq.ParquetFile(published) as old:
-                parts = old.iter_batches(STREAMED_ROWS)
-                tables.write(step.staging(published), schema, (tables.completed(part, schema) for part in parts))
+                parts = (tables.completed(part, schema, seq) for part in old.iter_batches(STREAMED_ROWS))
+                tables.write(step.staging(published), schema, parts)
         except Exception as error:
             if not is_damage(error):
                 raise

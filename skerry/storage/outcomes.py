@@ -1,6 +1,5 @@
 """The store's outcomes: labels judged against the sets that were issued."""
 
-import glob
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
@@ -129,7 +128,7 @@ class Judgements:
 
     def _files(self, table: str, steps: Sequence[int]) -> list[str]:
         paths = self.ledger.database.one("store.files_of_steps", table=table, steps=steps)
-        return [glob.escape(str(self.ledger.layout.tables / path)) for path in paths or ()]
+        return self.ledger.layout.patterns(paths or ())
 
 
 def _table_of(part: Part) -> str:

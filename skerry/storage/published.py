@@ -1,4 +1,4 @@
-"""SQL over a workspace's published tables. It takes no lock, and is quick to import."""
+"""SQL over a workspace's published tables. It never waits for a run, and is quick to import."""
 
 import glob
 import re
@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from skerry import sql
 from skerry.errors import Refusal
+from skerry.storage import readers
 from skerry.storage.layout import Layout
 
 LATER_TABLES = {name: name for name in ("quantiles", "chances", "frequencies", "horizons", "total_outcomes")}
@@ -21,7 +22,7 @@ def views(layout: Layout, query: str | None = None) -> Iterator[sql.Connection]:
     if not (layout.tables / "batches" / "batches.parquet").exists():
         raise Refusal(f"{layout.root} has no tables yet. Let its first run finish, or start that run again.")
     root = glob.escape(str(layout.root))
-    with sql.connect(temp_directory="") as db:
+    with readers.admitted(layout), sql.connect(temp_directory="") as db:
         db.execute("SET VARIABLE skerry_workspace = ?", [root])
         for name in _needed(query):
             if name == "manifest" and not (layout.tables / "manifest" / "manifest.parquet").exists():

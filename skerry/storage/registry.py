@@ -1,5 +1,7 @@
 """The store's model versions, and which one is the champion."""
 
+import shutil
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -79,6 +81,16 @@ class Registry:
         step.republish("models")
         return folder
 
+    def is_kept(self, number: int) -> bool:
+        return (self.ledger.layout.model_folder(number) / "model.json").exists()
+
+    def discard(self, versions: Iterable[Version]) -> None:
+        """Delete their folders. They stay in the list."""
+        for version in versions:
+            if (folder := self.ledger.layout.model_folder(version.model_version)).exists():
+                (folder / "model.json").unlink(missing_ok=True)  # first, so that half a folder is no model
+                shutil.rmtree(folder)
+
     def promote(self, number: int | None, now: datetime, *, pinned: bool) -> int:
         """Make a version the champion, or with None just pin or unpin the present one."""
         present = self.champion().model_version
@@ -86,6 +98,11 @@ class Registry:
         last = len(self.versions())
         if not 1 <= number <= last:
             raise Refusal(f"There is no model version {number}. `skerry models` lists 1 to {last}.")
+        if not self.is_kept(number):
+            raise Refusal(
+                f"Version {number} is no longer kept: it was rejected long ago, or had learned from forgotten records. "
+                "Promote another, or run `skerry train`."
+            )
         with self.ledger.step("promote", now) as step:
             if number == present:
                 sql.run(step.db, "store.crown", version=present, pinned=pinned)

@@ -17,6 +17,7 @@ from skerry.errors import WorkspaceFault, did_you_mean
 from skerry.series.framing import STATISTICS, Framing, records_of
 from skerry.settings import Settings
 from skerry.storage.layout import Layout
+from skerry.storage.tables import SCHEMAS
 
 Value = TypeVar("Value")
 Mark = Literal[".", ","]
@@ -105,6 +106,11 @@ class Schema(BaseModel, frozen=True):
         return {"weight": self.weight} if self.weight else {}
 
     @property
+    def read_columns(self) -> tuple[Column, ...]:
+        """All that have a role."""
+        return *self.ids, *self.context_columns.values(), *self.features, *self.targets, *self.weight_column.values()
+
+    @property
     def key_columns(self) -> dict[str, Column]:
         """The columns that a record's id is made of."""
         if self.keyed_by == "time":
@@ -130,6 +136,10 @@ class Schema(BaseModel, frozen=True):
 
     def weights(self, stored: pa.Table) -> Floats | None:
         return np.asarray(stored["weight"].fill_null(1.0)) if self.weight else None
+
+    def published(self, table: str) -> pa.Schema:
+        """The columns of a published table that grows."""
+        return self.records_table() if table == "records" else SCHEMAS[table]
 
     def records_table(self) -> pa.Schema:
         """The columns of the published table `records`."""

@@ -22,6 +22,7 @@ from skerry.storage.schema import TYPES, Schema, record_ids
 from skerry.storage.tables import REJECTS
 
 AS_TYPED = "typed_"  # before a column's alias: its cells as they were written, for rules on their text
+WHOSE = ["line", "record_id", "entity", "time", "fingerprint", "content"]  # is kept of a row that could not be typed
 PREFIX_DIGITS = 10  # of the digest, in the ids of rows that have none: two files in a million million share them
 
 
@@ -38,6 +39,7 @@ class Staged:
     lacks_segment: bool = False  # its labels name their records by time alone
     unknown: list[str] = field(default_factory=list)  # its columns that have no role, and are not ignored either
     like_targets: list[str] = field(default_factory=list)  # those of them that are named like a target that it lacks
+    had_forgotten: bool = False  # whether the file holds anything that has been forgotten, which is left out
     signature: str = ""  # differs with those columns too
 
     @property
@@ -58,6 +60,35 @@ class Staged:
 
     def quarantined(self) -> pa.Table:
         return pq.read_table(self.folder / "quarantined.parquet")
+
+    def with_records(self, rejects: pa.Table) -> pa.Table:
+        """Rejects, each with its record's id, entity and time where those could be read."""
+        if not len(rejects):
+            return rejects
+        names, theirs = WHOSE[:4], pc.field("line").isin(rejects["line"])
+        known = (
+            pq.read_table(self.folder / f"{part}.parquet", columns=names, filters=theirs) for part in ("rows", "broken")
+        )
+        return rejects.join(pa.concat_tables(known), "line").sort_by("line")
+
+    def without(self, lines: Ints, mentioning: Ints) -> "Staged":
+        """With the rows on some lines taken out, and the text of the unreadable ones that are `mentioning` a record."""
+        if not len(lines) and not len(mentioning):
+            return self
+        stays, rows, fewer = ~pc.field("line").isin(lines), self.folder / "rows.parquet", self.folder / "fewer.parquet"
+        with pq.ParquetFile(rows) as file, scratch_writer(fewer, file.schema_arrow) as out:
+            for chunk in range(file.num_row_groups):
+                out.write_table(file.read_row_group(chunk).filter(stays))
+        fewer.replace(rows)
+        rejects = self.unreadable().filter(stays)
+        values = pc.if_else(pc.is_in(rejects["line"], pa.array(mentioning)), None, rejects["value"])
+        pq.write_table(
+            rejects.set_column(REJECTS.names.index("value"), "value", values), self.folder / "unreadable.parquet"
+        )
+        hint = (
+            f"{len(lines):,} more rows are of forgotten records, and are left out. The inbox keeps no copy of the file."
+        )
+        return replace(self, rows_read=self.rows_read - len(lines), had_forgotten=True, hints=[*self.hints, hint])
 
     def leave_out(self, quarantined: pa.Table, repeated_lines: Sequence[int] = ()) -> None:
         """Say which rows are not to be stored."""
@@ -106,9 +137,8 @@ class Stager:
         self._values = hashlib.sha256(bytes([has_records]))
         self._ids = hashlib.sha256()
         self._rejects = [REJECTS.empty_table()]
-        self._out = pq.ParquetWriter(
-            folder / "rows.parquet", self._columns, compression="none", use_dictionary=False, write_statistics=["line"]
-        )
+        self._broken = [self._columns.empty_table().select(WHOSE)]
+        self._out = scratch_writer(folder / "rows.parquet", self._columns)
 
     def __enter__(self) -> "Stager":
         return self
@@ -116,7 +146,9 @@ class Stager:
     def __exit__(self, *_: object) -> None:
         self._out.close()
 
-    def add(self, table: pa.Table, lines: Ints, rejects: pa.Table) -> None:
+    def add(self, table: pa.Table, lines: Ints, rejects: pa.Table, broken: pa.Table) -> None:
+        if len(broken):
+            self._broken.append(self._completed(broken.drop_columns("line"), broken["line"].to_numpy()).select(WHOSE))
         rows = self._completed(table, lines)
         self._values.update(rows["content"].to_numpy().tobytes())
         if self._schema.keyed_by != "row":
@@ -130,6 +162,7 @@ class Stager:
     def finish(self, hints: Sequence[str]) -> Staged:
         rejects = pa.concat_tables(self._rejects)
         pq.write_table(rejects, self._staged.folder / "unreadable.parquet")
+        pq.write_table(pa.concat_tables(self._broken), self._staged.folder / "broken.parquet")
         self._values.update(self._ids.digest() + repr(rejects["value"].to_pylist()).encode())
         rows_read = self._count + len(rejects)
         found = replace(self._staged, digest=self._values.hexdigest(), rows_read=rows_read)
@@ -156,7 +189,14 @@ class Stager:
         )
         if schema.keyed_by != "row":
             columns["record_id"] = record_ids(columns, schema)
+        if schema.framing and (names := [columns[alias] for alias in schema.id_columns][:-1]):
+            columns["entity"] = pc.binary_join_element_wise(*names, "|")  # the series
         return pa.table(columns, schema=self._columns)
+
+
+def scratch_writer(path: Path, columns: pa.Schema) -> pq.ParquetWriter:
+    """The quickest way to write. Rows can still be found by their line."""
+    return pq.ParquetWriter(path, columns, compression="none", use_dictionary=False, write_statistics=["line"])
 
 
 def _staged_columns(schema: Schema) -> pa.Schema:

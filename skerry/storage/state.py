@@ -78,3 +78,7 @@ class State(BaseModel, extra="forbid", validate_assignment=True):
     concluded: str = ""  # the last row of `verdicts`, so that a repeated run adds none
     answered_features: tuple[str, ...] = ()  # each has caused a retraining, and still differs
     retrain_due: str | None = None  # why, until it has been done
+
+    forgotten_before: datetime | None = None  # records with earlier times are kept out
+    taught: tuple[int, ...] = ()  # the versions that may have learned from forgotten records,
+    holding: tuple[int, ...] = ()  # and those of them that may have some among their calibration rows

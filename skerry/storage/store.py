@@ -9,12 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from skerry.settings import Settings
-from skerry.storage import damage, migrations
+from skerry.settings import Settings, Source
+from skerry.storage import damage, merging, migrations
 from skerry.storage.batches import Batches
 from skerry.storage.database import Database
 from skerry.storage.description import read_settings
+from skerry.storage.fetched import Memory
 from skerry.storage.forecasts import Forecasts
+from skerry.storage.forgetting import Forgetting
 from skerry.storage.intake import Intake
 from skerry.storage.labelled import Labelled
 from skerry.storage.layout import Layout
@@ -22,6 +24,7 @@ from skerry.storage.ledger import Ledger, Step
 from skerry.storage.lock import exclusive
 from skerry.storage.observations import Observations
 from skerry.storage.outcomes import Judgements
+from skerry.storage.outgoing import Outgoing
 from skerry.storage.registry import Registry
 from skerry.storage.schema import read_schema
 from skerry.storage.state import State
@@ -43,6 +46,8 @@ class Store:
         self.labelled = self.forecasts if self.schema.framing else Labelled(self.ledger, self.schema)
         self.batches = Batches(self.ledger, self.schema, self.observations)
         self.outcomes = Judgements(self.ledger, self.schema)
+        self.forgetting = Forgetting(self.ledger, self.schema, self.observations)
+        self.outgoing = Outgoing(self.ledger, self.schema)
         self.models = Registry(self.ledger, forecasts=bool(self.schema.framing))
 
     @cached_property
@@ -56,6 +61,9 @@ class Store:
 
     def step(self, kind: str, now: datetime) -> AbstractContextManager[Step]:
         return self.ledger.step(kind, now)
+
+    def memory_of(self, source: Source) -> Memory:
+        return Memory(self.layout, self.table, source)
 
     def new_scratch(self) -> Path:
         """A folder for files that pass between tasks. It lasts until the lock is released."""
@@ -79,6 +87,9 @@ class Store:
 
     def despite_damage(self, work: Callable[[], R]) -> R:
         return damage.despite_damage(self.ledger, self.schema, work)
+
+    def merge(self, now: datetime) -> int | None:
+        return self.despite_damage(lambda: merging.merge(self.ledger, self.schema, now))
 
     def lost(self) -> list[str]:
         return damage.lost(self.layout)

@@ -1,6 +1,7 @@
 """Works the verdict out, once, and publishes it for everything that shows it."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
 
 from skerry.monitoring.alarms import tolerated
@@ -12,11 +13,18 @@ from skerry.storage.store import Store
 LATELY = timedelta(hours=23)  # the files of this night and of the day before it, but not of the last night
 
 
-def conclude(store: Store, now: datetime, run: str, replay: Standings | None = None) -> Verdict:
+def conclude(
+    store: Store,
+    now: datetime,
+    run: str,
+    replay: Standings | None = None,
+    behind: Mapping[str, str] | None = None,
+    unread: Mapping[str, str] | None = None,
+) -> Verdict:
     """Live coverage is as the last night left it, whatever has been trained since. A backtest gives its `replay`."""
     with store.kept_warm():
         champion = store.models.champion()
-        known = _circumstances(store, champion, now, replay)
+        known = replace(_circumstances(store, champion, now, replay), behind=behind or {}, unread=tuple(unread or ()))
     found = verdict(known)
     row = asdict(found) | {"decided_at": now, "run": run, "model_version": champion.model_version, "level": known.level}
     if standing := known.standing:

@@ -65,6 +65,10 @@ def gate(store: Store, challengers: Sequence[Model], reason: str) -> Ruling:
     if champion.seq < store.state.dealt_afresh:
         why = f"version {champion.model_version} trained on copies of its calibration rows"
         return Ruling(challengers[0], True, f"{reason}; {why}")
+    if champion.model_version in store.state.taught:
+        return Ruling(
+            challengers[0], True, f"{reason}; version {champion.model_version} learned from forgotten records"
+        )
     defender = asked_model(store, champion.model_version)
     since = _last_break(store, defender.origin.span)
     rows, turns = store.labelled.newest_calibration(since)

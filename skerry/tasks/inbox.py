@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,11 +10,10 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-import psutil
-
 from skerry.sources.confined import size_of
 from skerry.sources.names import usable_name
 from skerry.storage.layout import Layout
+from skerry.storage.readers import open_under
 
 QUIET_SECONDS = 2.0  # without a write. A copy that stalls for longer is known by being open, or by growing later.
 REMEMBERED = 1000  # files that were put away: some nights' worth
@@ -73,6 +73,15 @@ def put_away(layout: Layout, arrival: Arrival, now: datetime, refusal: str | Non
     return arrival.path.rename(place)
 
 
+def delete(path: Path) -> None:
+    """A file or a folder, with any reason beside it."""
+    _reason(path).unlink(missing_ok=True)
+    if path.is_dir() and not path.is_symlink():
+        shutil.rmtree(path)
+    else:
+        path.unlink()
+
+
 def _free_place(folder: Path, name: str) -> Path:
     places = (folder / (f"{copy}-{name}" if copy > 1 else name) for copy in count(1))
     return next(place for place in places if not os.path.lexists(place))
@@ -88,13 +97,7 @@ def _well_named(path: Path) -> Path:
 
 
 def _open_for_writing(inbox: Path) -> set[str]:
-    """The names in the inbox that a process of this machine writes to, as far as this user may see."""
-    names = set()
-    for process in psutil.process_iter(["open_files"]):
-        for file in process.info["open_files"] or ():
-            if getattr(file, "mode", "r") != "r" and inbox in Path(file.path).parents:  # only Linux gives the mode
-                names.add(Path(file.path).relative_to(inbox).parts[0])
-    return names
+    return {path.relative_to(inbox).parts[0] for path, mode in open_under(inbox) if mode != "r"}
 
 
 def _bring_back_grown(layout: Layout) -> None:

@@ -27,11 +27,13 @@ def ingest(store: Store, path: Path, *, advise: bool = False, unattended: bool =
     try:
         with bar(f"Reading {path.name}"):
             if kind == "workbook" or (unattended and kind != "text"):
-                return confined(stage, path, reading)
-            return stage(path, reading, advance)
+                staged = confined(stage, path, reading)
+            else:
+                staged = stage(path, reading, advance)
     except (Refusal, OSError):
         raise
     except Exception as error:
         if not unattended:
             raise
         raise Refusal(f"Cannot read {path.name} ({error!r:.300}). Export it again, or as plain CSV.") from error
+    return store.forgetting.sifted(staged)

@@ -62,6 +62,7 @@ def _monitor(store: Store, now: datetime) -> Watch:
             promise = promise_of(model, store.settings.level[0], compute_for(store.settings))
             checks += label_signals(found, promise, state.standing)
         checks += signals.of_corrections(spoiling, attempt)
+        checks += signals.of_forgetting(state, champion)
         checks += signals.of_silence(state)
         checks += signals.of_bounds(store, champion, model)
         checks += signals.of_features(store, champion, model, since=state.monitored)

@@ -8,6 +8,7 @@ from skerry.storage.registry import Version
 from skerry.storage.store import Store
 from skerry.tasks.evaluate import Evaluation
 from skerry.tasks.gate import Ruling
+from skerry.tasks.tidy import discard_models
 
 
 @dataclass(frozen=True)
@@ -50,11 +51,15 @@ def register(
             mpiw=fmean(widths) if widths else None,
             pieces=evaluation.pieces,
         )
+        if trained_at and store.models.champion().model_version in step.state.taught:  # these are its networks
+            step.state.taught += (version.model_version,)
         folder = store.models.add(step, version, model)
         if evaluation.evidence:
             evaluation.evidence.save(folder)
         store.outcomes.publish_coverage(step, version.model_version, "test", evaluation.coverage)
         store.outcomes.publish_frequencies(step, version.model_version, "test", evaluation.frequencies)
+    if version.status != "candidate":  # which may be about to be promoted
+        discard_models(store)
     return Registered(version, evaluation, store.labelled.copies(), dict(model.density.encoder.left_out))
 
 

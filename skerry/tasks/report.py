@@ -5,5 +5,5 @@ from skerry.report.page import Report, build
 from skerry.storage.store import Store
 
 
-def report(store: Store, kind: Kind) -> Report:
+def report(store: Store, kind: Kind | None) -> Report:
     return store.despite_damage(lambda: build(store.layout, kind))

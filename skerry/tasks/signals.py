@@ -11,7 +11,7 @@ FEWEST_CORRECTED = 5  # labels: fewer are typing mistakes, which training shrugs
 CORRECTED_SHARE = 0.002  # as it does this share of its rows
 DRIFT_CELLS = 1_000_000  # bounds the memory of the check on features,
 DRIFT_ROWS = 2000  # but never to fewer rows than keep its noise near a tenth of the threshold
-WHILE_ON = ("bound:", "target:", "corrected", "labels")
+WHILE_ON = ("bound:", "target:", "corrected", "forgotten", "labels")
 """The signals that are listed only while they alarm, and once more when they clear."""
 
 
@@ -19,6 +19,10 @@ def of_corrections(count: int, attempt: Version) -> list[Signal]:
     """From how many of the labels that the last training saw have since been corrected by far."""
     limit = max(FEWEST_CORRECTED, CORRECTED_SHARE * (attempt.n_train or 0))
     return [Signal("corrected", count, limit, True)] if count >= limit else []
+
+
+def of_forgetting(state: State, champion: Version) -> list[Signal]:
+    return [Signal("forgotten", 1, 1, True)] if champion.model_version in state.taught else []
 
 
 def of_silence(state: State) -> list[Signal]:

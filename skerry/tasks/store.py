@@ -48,7 +48,7 @@ def store_file(store: Store, validated: Validated, now: datetime, mode: Mode = N
         if to is None:
             overlap.check_unknown(staged, store.state)
         same = Stored(staged.name, earlier.seq, staged.rows_read, 0, 0, staged.rows_read, same_as=earlier.file)
-        return replace(same, hints=staged.hints if staged.unknown else [])
+        return replace(same, hints=staged.hints if staged.unknown or staged.had_forgotten else [])
     anonymous = store.table.keyed_by == "row" and not staged.keeps_ids
     with store.step("ingest", now) as step:
         incoming = store.intake.open(step, staged)

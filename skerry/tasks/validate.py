@@ -139,7 +139,7 @@ def _leave_out(store: Store, staged: Staged, rejects: pa.Table) -> tuple[pd.Data
         refused = pd.concat([refused, shared.loc[shared["conflict"], REJECTS.names]])
         repeated = shared.loc[~shared["conflict"], "line"].tolist()
     refused = refused.sort_values("line")
-    staged.leave_out(pa.Table.from_pandas(refused, REJECTS, preserve_index=False), repeated)
+    staged.leave_out(staged.with_records(pa.Table.from_pandas(refused, REJECTS, preserve_index=False)), repeated)
     return refused, len(repeated)
 
 

@@ -39,3 +39,5 @@ class Chunk:
     table: pa.Table
     lines: NDArray[np.int64]
     rejects: pa.Table
+    broken: pa.Table
+    """The cells that could be read of those rejects that have any, with their `line`."""

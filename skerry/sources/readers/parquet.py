@@ -48,13 +48,17 @@ def open_parquet(path: Path) -> Grid:
     )
 
 
+def logged_table(kind: str) -> str:
+    return (
+        f"it holds a {kind} table, whose files include rows that its log has deleted. Read the table with its "
+        "own engine, and save the result as plain Parquet."
+    )
+
+
 def _parts(folder: Path) -> dict[Path, dict[str, str]]:
     for pattern, kind in LOGS.items():
         if next(folder.rglob(pattern), None):
-            raise Refusal(
-                f"it holds a {kind} table, whose files include rows that its log has deleted. Read the table with its "
-                "own engine, and save the result as plain Parquet."
-            )
+            raise Refusal(logged_table(kind))
     nothing = pa.schema([])  # each file keeps its own columns and types
     names = re.findall(
         r"/([^/=]+)=(?=[^/]*/)",

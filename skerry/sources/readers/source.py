@@ -253,7 +253,9 @@ class Source:
                 self._check_no_header(block, words, sum(column.kind != "text" for column in columns.values()))
             table = pa.table(values)
             refused = list(zip(*sorted(rejects), strict=True)) or [()] * len(REJECTS)
-            yield Chunk(table if good.all() else table.filter(good), block.lines[good], pa.table(refused, REJECTS))
+            rest = table.take(np.flatnonzero(~good)).append_column("line", [block.lines[~good]])
+            table = table if good.all() else table.filter(good)
+            yield Chunk(table, block.lines[good], pa.table(refused, REJECTS), rest)
 
 
 def _shown(cells: Sequence[pa.Array], rows: list[int]) -> list[str]:
@@ -266,9 +268,9 @@ def _gathered(pieces: Iterable[Chunk]) -> Iterator[Chunk]:
     held: list[Chunk] = []
 
     def joined() -> Chunk:
-        tables, lines, rejects = zip(*((c.table, c.lines, c.rejects) for c in held), strict=True)
+        tables, lines, rejects, broken = zip(*((c.table, c.lines, c.rejects, c.broken) for c in held), strict=True)
         held.clear()
-        return Chunk(pa.concat_tables(tables), np.concatenate(lines), pa.concat_tables(rejects))
+        return Chunk(pa.concat_tables(tables), np.concatenate(lines), *map(pa.concat_tables, (rejects, broken)))
 
     for piece in pieces:
         if len(piece.lines) or len(piece.rejects):

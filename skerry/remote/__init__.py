@@ -1,0 +1,1 @@
+"""PostgreSQL and S3, as sources of rows and as destinations of the published tables."""
