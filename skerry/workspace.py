@@ -1,17 +1,18 @@
 """The pipeline from Python. Methods import what they need, so that those that only read stay quick."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 from functools import partial
 from importlib import import_module
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import duckdb
 
+from skerry.arguments import days_of, listed, mode_of, plain, time_of
 from skerry.errors import Refusal
 from skerry.report.status import Status, read_status
 from skerry.storage import published
@@ -59,15 +60,15 @@ class Workspace:
         **options: object,
     ) -> "Done":
         """From a table to published sets: ingest, train, calibrate, score and report."""
-        mode = _mode(append, replace)
-        with self._given([table, *_listed(score)], options) as given, self._prepared(given) as store:
+        mode = mode_of(append, replace)
+        with self._given([table, *listed(score)], options) as given, self._prepared(given) as store:
             return _call("run", store, file=given.tables[0], score=given.tables[1:], mode=mode)
 
     def ingest(self, *tables: Table, append: bool = False, replace: bool = False, **options: object) -> "Done":
         """Validate and store records or labels. With `target`, it can start a workspace."""
         if not tables:
             raise Refusal("There is nothing to ingest. Give a file or a data frame.")
-        mode = _mode(append, replace)
+        mode = mode_of(append, replace)
         with self._given(tables, options) as given, self._prepared(given) as store:
             return _call("ingest", store, files=given.tables, mode=mode)
 
@@ -93,7 +94,7 @@ class Workspace:
 
     def nightly(self, as_of: "datetime | date | np.datetime64 | str | None" = None) -> "Done":
         """Ingest the inbox, judge labels, track, check drift, score and report. `as_of` is for a backfill."""
-        when = None if as_of is None else _time("--as-of", as_of)
+        when = None if as_of is None else time_of("--as-of", as_of)
         with self._opened() as store:
             return _call("nightly", store, as_of=when)
 
@@ -107,10 +108,10 @@ class Workspace:
         **options: object,
     ) -> "Done":
         """Replay a table's history through the nightly code, in a new workspace."""
-        options = _plain(options)
+        options = plain(options)
         least = 0 if options.get("horizon") else 1  # a series' values need not be late
-        delay = _days("--label-delay", ("2d" if least else "0d") if label_delay is None else label_delay, least)
-        spans = {"warmup": _days("--warmup", warmup), "label_delay": delay}
+        delay = days_of("--label-delay", ("2d" if least else "0d") if label_delay is None else label_delay, least)
+        spans = {"warmup": days_of("--warmup", warmup), "label_delay": delay}
         if not options.get("time"):
             raise Refusal("A backtest needs each record's time. Name its column with --time.")
         with self._given([table], options) as given:
@@ -145,9 +146,8 @@ class Workspace:
         from skerry.storage.store import opened
         from skerry.tasks import forget
 
-        ids, entities = ([spell(one).strip() for one in _listed(_plain(given))] for given in (id, entity))
-        when = None if before is None else _time("--before", before)
-        request = Request(ids, entities, when and (when.astimezone(UTC) if when.tzinfo else when.replace(tzinfo=UTC)))
+        ids, entities = ([spell(one).strip() for one in listed(plain(given))] for given in (id, entity))
+        request = Request(ids, entities, None if before is None else time_of("--before", before))
         # This is no flow, and notifies nobody, as either would keep the ids.
         with opened(self.layout.root) as store:
             forget.check(store, request, datetime.now(UTC))
@@ -171,7 +171,7 @@ class Workspace:
         """The same as a DuckDB relation, for rows too many to hold at once. None for a statement with no result."""
         with published.views(self.layout, query) as db:
             try:
-                yield db.sql(query, params=_plain(parameters))
+                yield db.sql(query, params=plain(parameters))
             except duckdb.Error as error:
                 raise Refusal(f'{error}\n`skerry sql "SHOW TABLES"` lists the views.') from None
 
@@ -197,7 +197,7 @@ class Workspace:
     def _given(self, tables: Sequence[Table], options: Mapping[str, object]) -> Iterator["Given"]:
         from skerry.remote.fetching import given
 
-        typed = {name: _plain(value) for name, value in options.items() if value is not None}
+        typed = {name: plain(value) for name, value in options.items() if value is not None}
         with given(self.layout, tables, typed) as found:
             yield found
 
@@ -248,47 +248,3 @@ def _import_flows() -> None:
     with warnings_kept():
         import_module("skerry.flows.pipeline")
         import_module("great_expectations")
-
-
-def _plain(value: Any) -> Any:
-    """The value in Python's own types, where it has NumPy's or is like a list."""
-    if getattr(value, "ndim", None) == 0:
-        if value.dtype.kind in "mM":  # in nanoseconds, a time or a duration would become an integer
-            value = value.astype(f"{value.dtype.kind}8[us]")
-        return value.item()
-    if isinstance(value, Mapping):
-        return {key: _plain(each) for key, each in value.items()}
-    if isinstance(value, set | frozenset):  # whose order differs from one process to the next
-        value = sorted(value, key=str)
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes | bytearray | memoryview):
-        return [_plain(each) for each in value]
-    return value
-
-
-def _listed(tables: Table | Sequence[Table]) -> Sequence[Table]:
-    if tables is None:
-        return ()
-    return tables if isinstance(tables, list | tuple) else [tables]
-
-
-def _mode(append: bool, replace: bool) -> Literal["append", "replace"] | None:
-    if append and replace:
-        raise Refusal("--append and --replace contradict each other. Give one.")
-    return "append" if append else "replace" if replace else None
-
-
-def _time(option: str, given: Any) -> datetime:
-    given = _plain(given)
-    try:
-        return datetime.fromisoformat(given.isoformat() if isinstance(given, date) else given)
-    except (ValueError, TypeError):
-        raise Refusal(f"{option} {given!r} is no ISO time. Write it as 2026-03-24 or 2026-03-24T02:00.") from None
-
-
-def _days(option: str, given: str | timedelta, least: int = 1) -> timedelta:
-    given = _plain(given)
-    text = f"{given / timedelta(days=1):g}" if isinstance(given, timedelta) else str(given)
-    found = re.fullmatch(r"(\d{1,5}) *([dw]?)", text.strip().lower())
-    if not found or int(found[1]) < least:
-        raise Refusal(f"{option} takes one or more whole days, as in 2d or 4w, not {given!r}.")
-    return timedelta(days=int(found[1]) * (7 if found[2] == "w" else 1))

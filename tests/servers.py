@@ -19,7 +19,7 @@ NOBODY = {"user": "nobody", "extra_groups": []} if os.geteuid() == 0 else {}  # 
 
 def program(name, package):
     debian = map(str, sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True))
-    if not (found := shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *debian]))):
+    if not (found := shutil.which(name, path=os.pathsep.join([*debian, os.environ["PATH"]]))):
         pytest.skip(f"needs `{name}` on the PATH: install {package}")
     return Path(found).resolve()
 

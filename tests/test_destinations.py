@@ -224,6 +224,8 @@ def test_a_damaged_file_holds_its_delivery_back_until_it_is_restored(quick, ther
     quick.run(shop(0, 400), score=shop(400, 9), **OPTIONS)
     file = max(quick.layout.tables.glob("intervals/*"))
     whole = file.read_bytes()
+    file.write_bytes(whole[:4] + bytes(200) + whole[204:])
+    assert f"{file.name} is damaged" in quick.ingest(shop(499, 1), publish_to=there.url).behind[there.url]
     file.write_bytes(whole[:100])
     assert "which is damaged" in quick.ingest(shop(500, 1), publish_to=there.url).behind[there.url]
     file.write_bytes(whole)

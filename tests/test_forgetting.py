@@ -139,6 +139,7 @@ def test_before_says_how_much_and_asks_first(lived, cli, monkeypatch):
     assert "Forgot 100 records with 100 labels" in cli(*command).out
     assert "Forgot 100 records" in cli(*command, "--before", "2025-01-21", "--yes").out
     assert lived.ingest(orders(195, 10).assign(order=list("abcdefghij"))).ingested[0].stored == 5
+    assert lived.ingest(orders(300, 5).assign(order=list("abcde"))).ingested[0].stored == 5  # their dates were slips
     assert lived.ingest(orders(0, 10)[["order", "sales"]]).ingested[0].stored == 0
 
 
@@ -260,3 +261,34 @@ def test_a_prefect_server_of_the_users_loses_this_workspaces_runs_alone(cli, tra
     cli("forget", "--id", token(7))
     left, *texts = there()
     assert not any(token(7) in text for text in texts) and runs[2].id == left[0].id
+
+
+def test_a_broken_suite_costs_no_file_and_a_reason_loses_its_example(lived):
+    send(lived, "clash.csv", pd.concat([orders(700, 1), orders(700, 1).assign(price=9)]))
+    lived.nightly()
+    (lived.layout.inbox / "refused/clash.csv").unlink()
+    suite = lived.layout.expectations.read_text()
+    lived.layout.expectations.write_text("{")
+    with pytest.raises(Refusal, match="no suite in JSON"):
+        lived.forget(id=token(700))
+    lived.layout.expectations.write_text(suite)
+    assert files_holding(lived.layout.inbox / "refused", token(700)) == ["clash.csv.reason.txt"]
+    assert [path.name for path in lived.forget(id=token(700)).deleted] == ["others.csv"]
+    assert files_holding(lived.layout.root, token(700)) == []
+
+
+def test_a_forgotten_entitys_new_records_bring_no_labels_in(lived):
+    buyer, new = orders(700, 1)["buyer"][0], orders(900, 2)
+    lived.forget(entity=buyer)
+    lived.ingest(new[:1][["order", "sales"]])
+    lived.ingest(new.drop(columns="sales").assign(buyer=buyer))
+    assert lived.ingest(new[["order", "sales"]]).ingested[0].stored == 0
+    assert in_store(lived, "SELECT count(*) FROM labels ANTI JOIN records USING (record_id)") == [(0,)]
+
+
+def test_a_record_that_has_passed_to_another_entity_stays_and_loses_the_name(lived):
+    theirs = orders(701, 4)
+    (buyer,) = set(theirs["buyer"])
+    lived.ingest(theirs[:1].drop(columns="sales").assign(buyer="another"))
+    assert lived.forget(entity=buyer).removed.records == 3 and files_holding(lived.layout.root, buyer) == []
+    assert lived.sql("SELECT entity FROM records WHERE record_id = ?", [token(701)])["entity"].tolist() == ["another"]

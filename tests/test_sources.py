@@ -282,7 +282,8 @@ def test_a_buckets_bad_file_is_set_aside_once_and_partitions_are_columns(quick, 
     put("job/_temporary/region=X/part-0.parquet", orders(500, 5))
     s3.put(f"{bucket}/notes.csv", b"what,ever\n1,2\n")
     done = quick.nightly()
-    assert list(done.refused) == ["notes.csv"] and "scratch" not in done.refused["notes.csv"]
+    assert list(done.refused) == ["notes.csv.elsewhere.txt"] and "scratch" not in repr(done.refused)
+    assert files_holding(quick.layout.root, "what,ever") == []
     assert quick.sql("SELECT segment, count(*) FROM records GROUP BY 1 ORDER BY 1").to_numpy().tolist() == [
         ["007", 5],
         ["North", 400],
@@ -301,3 +302,14 @@ def test_a_bucket_that_cannot_be_read_is_refused(quick, s3, bucket, monkeypatch)
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
     with pytest.raises(Refusal, match=r"ACCESS_DENIED.*AWS_SECRET_ACCESS_KEY"):
         quick.run(f"s3://{bucket}/nothing", **OPTIONS)
+
+
+def test_rows_that_come_to_share_an_id_are_quarantined_until_one_goes(quick, database):
+    database.add("orders", orders(0, 400))
+    quick.run(database.url, table="orders", id="order", ignore="updated", **OPTIONS)
+    database.add("orders", pd.concat([orders(7, 1).assign(sales=1.0), orders(400, 5)]))
+    assert [(one.stored, one.quarantined) for one in quick.nightly().ingested] == [(5, 2)]
+    database.run("DELETE FROM orders WHERE \"order\" = '000007' AND sales <> 1")
+    assert read(quick.nightly()) == [(1, 1)] and labels(quick)["000007"] == 1
+    database.run('ALTER TABLE orders RENAME "order" TO number')
+    assert "no column 'order'" in quick.nightly().summary

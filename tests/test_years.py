@@ -133,7 +133,11 @@ def test_a_lost_file_keeps_its_name_so_that_it_can_be_restored(aged):
 @pytest.mark.slow
 def test_a_killed_merge_happens_whole_or_not_at_all(aged):
     before, root = rows(aged)["intervals"], aged.layout.root
-    for moment in (r"mkdir .*intervals\.whole", r"rename .*scratch/\w+\.\d+$", r"rename .*workspace/tables/intervals$"):
+    for moment in (
+        r"mkdir .*intervals\.whole",
+        r"rename .*scratch/\w+\.replaced$",
+        r"rename .*workspace/tables/intervals$",
+    ):
         Command(root, "nightly", kill_at=moment, merges=True).ends(-signal.SIGKILL)
     Command(root, "nightly").ends()
     assert len(files(aged)) == 3 and rows(aged)["intervals"] == before

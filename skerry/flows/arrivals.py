@@ -61,7 +61,8 @@ def of_the_night(store: Store, now: datetime) -> Done:
             if reason and fetched.source.is_database:  # its rows are still there to be mended
                 done.unread[str(fetched.source)] = fetched.plain(reason)
             elif reason:
-                _put_away(store, arrival, now, done, fetched.plain(reason), is_kept=True)
+                note = inbox.stand_in(arrival.path, fetched.source.url)
+                _put_away(store, note, now, done, fetched.plain(reason), is_kept=True)
         if str(fetched.source) not in done.unread:
             tasks.remember(store, fetched, now, **tasks.after([fetched, *done.ingested]))
     return done

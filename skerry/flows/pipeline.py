@@ -10,6 +10,7 @@ import prefect
 from prefect.events import emit_event
 from prefect.settings import get_current_settings
 
+from skerry.arguments import in_utc
 from skerry.errors import Refusal
 from skerry.flows import arrivals, chains, ending, logs, notify, tasks
 from skerry.flows.arrivals import Table
@@ -187,6 +188,4 @@ def _retrain(store: Store, now: datetime, done: Done, watch: Watch) -> None:
 
 
 def _now(as_of: datetime | None = None) -> datetime:
-    if as_of is None:
-        return datetime.now(UTC)
-    return as_of.astimezone(UTC) if as_of.tzinfo else as_of.replace(tzinfo=UTC)
+    return datetime.now(UTC) if as_of is None else in_utc(as_of)

@@ -97,6 +97,12 @@ CREATE OR REPLACE MACRO likenesses(id, is_stored) AS [
        (regexp_full_match(id, '\d+') = is_stored) || ltrim(regexp_extract(id, '\d+'), '0'), NULL)
 ];
 
+-- name: whose_and_when
+-- By each record's last version. One with no time counts from when it was first stored.
+CREATE OR REPLACE VIEW whose_and_when AS
+SELECT record_id, arg_max_null(entity, seq) AS entity, coalesce(arg_max_null(time, seq), min(made_at)) AS happened
+FROM records JOIN steps USING (seq) GROUP BY record_id;
+
 -- name: tombstones
 -- The salt is the microsecond at which the workspace was made.
 CREATE OR REPLACE MACRO tombstone(kind, value) AS

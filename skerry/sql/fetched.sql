@@ -14,8 +14,12 @@ SELECT hash(*COLUMNS(*)) FROM cells;
 SELECT key FROM part('unread') ANTI JOIN part('earlier') USING (key) LIMIT $most;
 
 -- name: differing
+-- All the rows of an id go together, so that validation sees when they disagree, and when they no longer do.
 SELECT file_row_number AS n FROM read_parquet(getvariable('hashes'), hive_partitioning = false, file_row_number = true)
-ANTI JOIN part('earlier') USING (content) ORDER BY n;
+SEMI JOIN (
+    SELECT id FROM part('hashes') ANTI JOIN part('earlier') USING (content)
+    UNION ALL SELECT id FROM part('earlier') ANTI JOIN part('hashes') USING (content)
+) USING (id) ORDER BY n;
 
 -- name: read
 FROM part('hashes');

@@ -5,17 +5,27 @@ SELECT count(*) > 0 FROM tombstones;
 
 -- name: lines
 -- Of a staged file. Where rows have no ids, they are known by their cells.
-SELECT line FROM read_parquet($files, hive_partitioning = false)
+SELECT line, record_id, has_tombstone('entity', entity_key(entity)) AS by_entity FROM read_parquet($files, hive_partitioning = false)
 WHERE is_forgotten(record_id, entity, time, $before)
    OR (record_id IS NULL AND (has_tombstone('cells', content) OR has_tombstone('cells', fingerprint)));
+
+-- name: left_out
+SELECT line, by_entity AND record_id IS NOT NULL AND NOT has_tombstone('id', id_key(record_id)) AS is_new FROM left_out;
+
+-- name: keep_out
+-- A forgotten entity's new record has an id, under which its labels come, or have come already.
+-- An old time bars no id, as it may be a slip that is yet to be corrected.
+CREATE TEMP TABLE strangers AS
+SELECT DISTINCT record_id FROM left_out ANTI JOIN records USING (record_id)
+WHERE by_entity AND NOT has_tombstone('id', id_key(record_id));
+INSERT INTO tombstones SELECT tombstone('id', id_key(record_id)) FROM strangers WHERE record_id IS NOT NULL;
+DELETE FROM labels WHERE record_id IN (FROM strangers);
 
 -- name: mentioning_lines
 SELECT line FROM read_parquet($unreadable, hive_partitioning = false) WHERE column_name IS NULL AND mentions_forgotten(value);
 
 -- name: count_before
--- A record with no time counts from when it was first stored.
-SELECT count(*) FILTER (happened < $before), count(*)
-FROM (SELECT min(coalesce(time, made_at)) AS happened FROM records JOIN steps USING (seq) GROUP BY record_id);
+SELECT count(*) FILTER (happened < $before), count(*) FROM whose_and_when;
 
 -- name: count_values_before
 SELECT count(*) FILTER (position < $position), count(*) FROM observations WHERE version = 0;
@@ -40,8 +50,7 @@ WHERE NOT has_tombstone('entity', entity_key(given))
 INSERT INTO tombstones SELECT tombstone('id', id_key(unnest($ids::VARCHAR[])));
 INSERT INTO tombstones SELECT tombstone('entity', entity_key(unnest($entities::VARCHAR[])));
 CREATE OR REPLACE TEMP TABLE forgotten AS
-SELECT record_id FROM records JOIN steps USING (seq)
-WHERE is_forgotten(record_id, entity, coalesce(time, made_at), $before)
+SELECT record_id FROM whose_and_when WHERE is_forgotten(record_id, entity, happened, $before)
 UNION
 SELECT record_id FROM (FROM labels ANTI JOIN records USING (record_id)) JOIN steps USING (seq)
 WHERE is_forgotten(record_id, if($by_time, nullif(split_part(record_id, '|', 2), ''), NULL), made_at, $before);
@@ -53,7 +62,9 @@ SELECT (SELECT count(*) FROM forgotten), count(*) FILTER (replaced IS NULL), min
 FROM labels SEMI JOIN forgotten USING (record_id);
 
 -- name: delete_records
+-- One that has passed to another entity stays, and its earlier versions lose the name.
 DELETE FROM records WHERE record_id IN (FROM forgotten);
+UPDATE records SET entity = NULL WHERE replaced IS NOT NULL AND has_tombstone('entity', entity_key(entity));
 DELETE FROM labels WHERE record_id IN (FROM forgotten);
 DELETE FROM issued WHERE record_id IN (FROM forgotten);
 DELETE FROM outcomes WHERE record_id IN (FROM forgotten);
@@ -74,9 +85,13 @@ FROM (SELECT series, min(position) AS first, max(position) AS last FROM observat
 WHERE series.series = own.series;
 FROM counted;
 
--- name: rows_of_records
+-- name: rows_of_answers
 -- A published file's rows, each with whether it goes.
 SELECT *, record_id IN (FROM forgotten) AS goes FROM read_parquet($files, hive_partitioning = false, filename = true);
+
+-- name: rows_of_records
+SELECT *, record_id IN (FROM forgotten) OR has_tombstone('entity', entity_key(entity)) AS goes
+FROM read_parquet($files, hive_partitioning = false, filename = true);
 
 -- name: rows_of_quarantine
 -- A line that could not be split into cells has no id, and nor have the rows from format 1.

@@ -4,7 +4,7 @@ import glob
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,11 +21,11 @@ from skerry.storage.database import Database
 from skerry.storage.description import settings_text
 from skerry.storage.layout import Layout
 from skerry.storage.ledger import Step
-from skerry.storage.schema import Schema, fold
+from skerry.storage.schema import Column, Schema, fold
 from skerry.storage.staging import scratch_writer
 
 ROWS = 65_536  # at a time
-HASHES = pa.schema({"key": pa.int64(), "content": pa.uint64()})
+HASHES = pa.schema({"key": pa.int64(), "id": pa.uint64(), "content": pa.uint64()})
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Fetched:
     notes.json       how far the source has been read
     keys.parquet     of a database: for each row that was read, a hash of its id and its --changed value,
     unread.parquet   the same for the rows that were not,
-    hashes.parquet   and each key that was read, with a hash of its row's cells
+    hashes.parquet   and each key that was read, with hashes of its row's id and of its cells
     """
 
     source: Source
@@ -128,19 +128,18 @@ class Memory:
         """Over the columns that the workspace reads, so that another one changes no row."""
         if fetched.part("hashes").exists():
             return
-        known = {fold(name) for column in self.schema.read_columns for name in column.sources}
         with (
             sql.connect() as db,
             pq.ParquetFile(fetched.files[0]) as rows,
             pq.ParquetFile(fetched.part("keys")) as keys,
             scratch_writer(fetched.part("hashes"), HASHES) as out,
         ):
-            names = sorted(name for name in rows.schema_arrow.names if fold(name) in known)
+            wanted = (self.schema.key_columns.values(), self.schema.read_columns)
+            parts = [_among(rows.schema_arrow.names, columns) for columns in wanted]
             for group in range(rows.num_row_groups):
-                cells = rows.read_row_group(group, names).rename_columns([f"c{j}" for j in range(len(names))])
-                db.register("cells", cells)
-                content = sql.select(db, "fetched.content").to_arrow_table()[0]
-                out.write(pa.table([pc.fill_null(keys.read_row_group(group)[0], 0), content], HASHES))
+                cells = rows.read_row_group(group, parts[-1])
+                hashes = [_row_hashes(db, cells.select(names)) for names in parts]
+                out.write(pa.table([pc.fill_null(keys.read_row_group(group)[0], 0), *hashes], HASHES))
 
     @contextmanager
     def _queried(self, fetched: Fetched) -> Iterator[sql.Connection]:
@@ -152,6 +151,18 @@ class Memory:
     def _path(self, suffix: str) -> Path:
         name = hashlib.sha256(repr(self.source.rows).encode()).hexdigest()[:16]
         return self.layout.sources / f"{name}.{suffix}"
+
+
+def _among(names: list[str], columns: Iterable[Column]) -> list[str]:
+    known = {fold(name) for column in columns for name in column.sources}
+    return sorted(name for name in names if fold(name) in known)
+
+
+def _row_hashes(db: sql.Connection, cells: pa.Table) -> pa.ChunkedArray:
+    if not cells.num_columns:  # which the readers refuse, with the name that is missing
+        return pa.chunked_array([np.zeros(len(cells), np.uint64)])
+    db.register("cells", cells.rename_columns([f"c{j}" for j in range(cells.num_columns)]))
+    return sql.select(db, "fetched.content").to_arrow_table()[0]
 
 
 def _read_notes(path: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import glob
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import numpy as np
@@ -46,14 +46,15 @@ class Forgetting:
             before = self.ledger.state().forgotten_before
             if not before and not sql.one(db, "forgetting.any")[0]:
                 return staged
-            paths = {
-                name: glob.escape(str(staged.folder / f"{name}.parquet")) for name in ("rows", "broken", "unreadable")
-            }
-            lines = sql.select(
-                db, "forgetting.lines", files=[paths["rows"], paths["broken"]], before=before
-            ).fetchnumpy()
-            mentioning = sql.select(db, "forgetting.mentioning_lines", **paths).fetchnumpy()
-        return staged.without(lines["line"], mentioning["line"])
+            parts = ("rows", "broken", "unreadable")
+            *rows, unreadable = (glob.escape(str(staged.folder / f"{name}.parquet")) for name in parts)
+            with sql.kept_as(db, "left_out", "forgetting.lines", files=rows, before=before):
+                found = sql.select(db, "forgetting.left_out").fetchnumpy()
+                if found["is_new"].any() and not self.schema.framing:
+                    with self.ledger.step("forget", datetime.now(UTC)):
+                        sql.run(db, "forgetting.keep_out")
+            mentioning = sql.select(db, "forgetting.mentioning_lines", unreadable=unreadable).fetchnumpy()
+        return staged.without(found["line"], mentioning["line"])
 
     def count_before(self, before: datetime) -> tuple[int, int]:
         """How many records or, of series, values are older; and how many there are."""
@@ -101,7 +102,7 @@ class Forgetting:
         """The table's files that have a row that goes, under their own names."""
 
         def rows(files: list[str]) -> sql.Relation:
-            query = "rows_of_quarantine" if name == "quarantine" else "rows_of_records"
+            query = f"rows_of_{name if name in ('records', 'quarantine') else 'answers'}"
             return sql.select(step.db, f"forgetting.{query}", files=files, before=before)
 
         going = rows(self._files(name)).filter("goes")

@@ -156,7 +156,9 @@ class Ledger:
 
         for new in folder.glob(f"tables/*{IN_PLACE}"):
             if (old := self.layout.tables / new.stem).exists():
-                old.rename(self.layout.scratch / f"{new.stem}.{folder.name}")
+                replaced = self.layout.scratch / f"{new.stem}.replaced"  # lasts a while, for one who is listing it
+                shutil.rmtree(replaced, ignore_errors=True)
+                old.rename(replaced)
             new.rename(old)
         files = sorted(path for path in folder.rglob("*") if path.is_file())
         # Readers take a table's columns from its first file, so that one is the last to gain a column.

@@ -73,12 +73,19 @@ class Outgoing:
         self, paths: list[str], name: str, wanted: Callable[[np.ndarray], np.ndarray]
     ) -> Iterator[pa.RecordBatch]:
         columns = self.columns(name)
-        for path in paths:
+        for part in (part for path in paths for part in self._parts(path, columns.names)):
+            keep = wanted(part[tables.step_column(name)].to_numpy())
+            if keep.any():
+                yield (part if keep.all() else part.filter(keep)).cast(columns)
+
+    def _parts(self, path: str, columns: list[str]) -> Iterator[pa.RecordBatch]:
+        try:
             with pq.ParquetFile(self.ledger.layout.tables / path, pre_buffer=False) as file:
-                for part in file.iter_batches(ROWS, columns=columns.names, use_threads=False):
-                    keep = wanted(part[tables.step_column(name)].to_numpy())
-                    if keep.any():
-                        yield (part if keep.all() else part.filter(keep)).cast(columns)
+                yield from file.iter_batches(ROWS, columns=columns, use_threads=False)
+        except Exception as error:
+            if not damage.is_damage(error):
+                raise
+            raise Refusal(f"tables/{path} is damaged. Restore it, or delete it.") from None
 
     def _files(self, name: str, after: int, until: int, also: Sequence[int]) -> list[str]:
         steps = {"after": after, "until": until, "steps": list(also)}

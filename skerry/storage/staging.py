@@ -85,9 +85,7 @@ class Staged:
         pq.write_table(
             rejects.set_column(REJECTS.names.index("value"), "value", values), self.folder / "unreadable.parquet"
         )
-        hint = (
-            f"{len(lines):,} more rows are of forgotten records, and are left out. The inbox keeps no copy of the file."
-        )
+        hint = f"{len(lines):,} more rows are of forgotten records, and are left out. Skerry keeps no copy of the file."
         return replace(self, rows_read=self.rows_read - len(lines), had_forgotten=True, hints=[*self.hints, hint])
 
     def leave_out(self, quarantined: pa.Table, repeated_lines: Sequence[int] = ()) -> None:

@@ -21,6 +21,7 @@ from skerry.tasks.gate import Ruling
 from skerry.tasks.ingest import ingest
 from skerry.tasks.register import register
 from skerry.tasks.report import report
+from skerry.tasks.suite import wanted_as_typed
 from skerry.tasks.tidy import discard_models
 
 REASON = "forgotten"  # for the retraining that follows
@@ -53,7 +54,8 @@ class Forgotten:
     def _lines(self) -> Iterator[str]:
         removed = self.removed
         values = f", and {removed.values:,} values of series" * bool(removed.values)
-        yield f"Forgot {removed.records:,} records with {removed.labels:,} labels, their answers and outcomes{values}."
+        counted = f"{removed.records:,} records with {removed.labels:,} labels"
+        yield f"Forgot {counted}, and their answers, outcomes and quarantined rows{values}."
         if self.deleted:
             yield f"Deleted from inbox/done, as they had some of it: {some([path.name for path in self.deleted])}."
         yield "Earlier reports, and the logs and artifacts of earlier runs, are deleted. What remains:"
@@ -68,6 +70,7 @@ class Forgotten:
 
 def check(store: Store, request: Request, now: datetime) -> None:
     table = store.table
+    wanted_as_typed(store), store.settings
     if not (request.ids or request.entities or request.before):
         raise Refusal("Say what to forget, with --id, --entity or --before.")
     if request.before and (request.ids or request.entities):
@@ -101,10 +104,14 @@ def forget(store: Store, request: Request, now: datetime) -> Forgotten:
     store.forgetting.compact_store()
     store.layout.recent.unlink(missing_ok=True)
     shutil.rmtree(store.layout.reports, ignore_errors=True)
-    deleted = [path for path in sorted(store.layout.inbox.glob("done/*/*")) if _holds(store, path) is not False]
+    deleted = [path for path in sorted(store.layout.inbox.glob("done/*/*")) if _may_hold(store, path, request)]
     for path in deleted:
         inbox.delete(path)
-    holding = [path for path in _unstored(store) if _may_hold(store, path, request)]
+    for reason in store.layout.inbox.glob("refused/*.reason.txt"):
+        if request.before or _mentions(reason, request):
+            reason.write_text("This reason may have shown forgotten records. Send the file again to see it.\n")
+    unstored = (*store.layout.waiting(), *store.layout.refused())
+    holding = [path for path in unstored if _may_hold(store, path, request, unattended=True)]
     holding += sorted(path for path in store.layout.damaged.glob("*/*") if path.stat().st_size)
     if champion := store.models.find_champion():
         report(store, None)
@@ -140,28 +147,19 @@ def _crown(store: Store, model: Model, now: datetime) -> None:
         step.state.retrain_due = REASON
 
 
-def _unstored(store: Store) -> list[Path]:
-    return [*store.layout.waiting(), *store.layout.refused()]
-
-
-def _holds(store: Store, path: Path, *, unattended: bool = False) -> bool | None:
-    """None if the file cannot be read."""
+def _may_hold(store: Store, path: Path, request: Request, *, unattended: bool = False) -> bool:
+    """Text that cannot be read as a table can still be searched."""
     try:
         staged = ingest(store, path, unattended=unattended)
     except Refusal:
-        return None
+        is_text = path.is_file() and format_of(path) == "text"
+        return _mentions(path, request) if is_text and not request.before else not inbox.is_stand_in(path)
     shutil.rmtree(staged.folder)
     return staged.had_forgotten
 
 
-def _may_hold(store: Store, path: Path, request: Request) -> bool:
-    """Text that cannot be read as a table can still be searched."""
-    if (holds := _holds(store, path, unattended=True)) is not None:
-        return holds
-    names = (*request.ids, *request.entities)
-    if not names or not path.is_file() or format_of(path) != "text":
-        return path.exists()
-    # Its id's parts are cells of their own, and UTF-16 has a zero byte beside each letter.
+def _mentions(path: Path, request: Request) -> bool:
+    """An id's parts are cells of their own, and UTF-16 has a zero byte beside each letter."""
     text = path.read_bytes().replace(b"\0", b"")
-    cells = ([re.escape(part.encode()) for part in name.split("|")] for name in names)
+    cells = ([re.escape(part.encode()) for part in name.split("|")] for name in (*request.ids, *request.entities))
     return any(all(re.search(rb"(?i)(?<![\w.])%b(?!\w)" % cell, text) for cell in own) for own in cells)

@@ -16,6 +16,7 @@ from skerry.storage.layout import Layout
 from skerry.storage.readers import open_under
 
 QUIET_SECONDS = 2.0  # without a write. A copy that stalls for longer is known by being open, or by growing later.
+STAND_IN = ".elsewhere.txt"
 REMEMBERED = 1000  # files that were put away: some nights' worth
 
 
@@ -71,6 +72,17 @@ def put_away(layout: Layout, arrival: Arrival, now: datetime, refusal: str | Non
         _reason(place).write_text(refusal + "\n", "utf-8", "backslashreplace")
     _remember(layout, _remembered(layout) | {str(place.relative_to(layout.inbox)): (arrival.path.name, size)})
     return arrival.path.rename(place)
+
+
+def stand_in(path: Path, where: str) -> Arrival:
+    """A note to set aside in place of a file whose original is elsewhere, and may hold forgotten records."""
+    note = path.with_name(path.name + STAND_IN)
+    note.write_text(f"The file is in {where}. Mend it there, and delete this note.\n", "utf-8")
+    return Arrival.of(note)
+
+
+def is_stand_in(path: Path) -> bool:
+    return path.name.endswith(STAND_IN)
 
 
 def delete(path: Path) -> None:
