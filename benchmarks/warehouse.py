@@ -90,7 +90,7 @@ def compare(folder: Path, database: servers.Database, count: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--millions", type=int, nargs="+", default=[1, 4])
+    parser.add_argument("--millions", type=int, nargs="+", default=[1, 3])
     counts = [millions * MILLION for millions in parser.parse_args().millions]
     print("| | Records | Skerry | `psql` | Of its speed | Memory taken |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder, servers.postgres() as server:

@@ -1,6 +1,6 @@
 """A night, `status` and a query for one record, after 30 nights and after 3,650.
 
-The history is made by the nightly code itself, as a backtest without Prefect's bookkeeping. That takes about an hour,
+The history is made by the nightly code itself, as a backtest without Prefect's bookkeeping. That takes over an hour,
 and is kept in the folder for the next run.
 """
 
