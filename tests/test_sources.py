@@ -105,9 +105,9 @@ def test_one_run_and_then_only_nights_from_a_table_to_sets_beside_it(cli, shop_d
     assert shop_db.count("skerry.verdicts") == len(query("skerry-workspace", "FROM verdicts")) == 3
 
 
-@pytest.mark.parametrize("changed", [None, "updated"])
-def test_a_night_stores_just_what_differs(quick, shop_db, changed):
-    quick.run(shop_db.url, table="orders", changed=changed, ignore=None if changed else "updated", **OPTIONS)
+@pytest.mark.parametrize(("changed", "ignore"), [(None, "updated"), ("updated", None), ("updated", "updated")])
+def test_a_night_stores_just_what_differs(quick, shop_db, changed, ignore):
+    quick.run(shop_db.url, table="orders", changed=changed, ignore=ignore, **OPTIONS)
     assert read(quick.nightly()) == []
     first = labels(quick)["000007"]
     for value in (1.5, first, 1.5):  # a row that changes back has changed

@@ -48,7 +48,8 @@ def fetch(fetched: Fetched, settings: Settings, memory: Memory | None) -> None:
         key, condition, notes = "NULL::bigint", "true", dict[str, object]()
         if source.changed:
             changed = _changed(table, source)
-            if changed not in ids:  # as a feature, it would tell when the label came
+            # As a feature, it would tell when the label came.
+            if changed not in (*ids, *_positions(table, settings.ignore)):
                 del casts[changed]
             key = f"hashtextextended(ROW({', '.join(f'c{j}' for j in sorted({*labels, changed}))})::text, 0)"
             condition, notes = _since(db, table, changed, key, fetched, memory)
