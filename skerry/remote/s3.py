@@ -40,7 +40,6 @@ class Prefix:
             return bytes(file.read())
 
     def download(self, info: fs.FileInfo, local: Path) -> None:
-        local.parent.mkdir(parents=True, exist_ok=True)
         fs.copy_files(info.path, str(local), self.files, fs.LocalFileSystem(), chunk_size=CHUNK_BYTES)
 
     def upload(self, local: Path, name: str) -> None:

@@ -10,10 +10,10 @@ from skerry.errors import Refusal
 from skerry.remote.postgres import Session, quoted, schema_of, session
 from skerry.storage.ledger import WHOLE_TABLES
 from skerry.storage.outgoing import GROWING, NOTHING, Mark, Outgoing
-from skerry.storage.tables import step_column
+from skerry.storage.tables import OF_BATCHES, step_column
 
 MARK = "delivered"
-LATEST = dict.fromkeys(("intervals", "predictions", "quantiles", "chances"), "answers") | {
+LATEST = dict.fromkeys(OF_BATCHES, "answers") | {
     "outcomes": "outcomes",
     "total_outcomes": "outcomes",
     "records": "records",

@@ -1,6 +1,6 @@
 """The published tables, as a destination needs them: by the steps that wrote their rows."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -67,14 +67,15 @@ class Outgoing:
         paths = self._files(name, after, until, also)
         for path in set(paths) & set(damage.lost(self.ledger.layout)):
             raise Refusal(f"It waits for tables/{path}, which is damaged. Restore that, or delete `damaged`.")
-        return self._read(paths, name, lambda steps: ((steps > after) & (steps <= until)) | np.isin(steps, also))
+        return self._read(paths, name, after, until, also)
 
     def _read(
-        self, paths: list[str], name: str, wanted: Callable[[np.ndarray], np.ndarray]
+        self, paths: list[str], name: str, after: int, until: int, also: Sequence[int]
     ) -> Iterator[pa.RecordBatch]:
         columns = self.columns(name)
         for part in (part for path in paths for part in self._parts(path, columns.names)):
-            keep = wanted(part[tables.step_column(name)].to_numpy())
+            steps = part[tables.step_column(name)].to_numpy()
+            keep = ((steps > after) & (steps <= until)) | np.isin(steps, also)
             if keep.any():
                 yield (part if keep.all() else part.filter(keep)).cast(columns)
 

@@ -50,6 +50,7 @@ SCHEMAS = {
     name: pa.schema((column.split(":")[0], _TYPES[column.split(":")[1]]) for column in columns.split())
     for name, columns in _COLUMNS.items()
 }
+OF_BATCHES = ("intervals", "predictions", "quantiles", "chances")  # the tables of answers
 FEWEST_ROWS = 50_000  # in a row group, below which its overhead shows
 UNMERGED = 30
 """So many of a table's newest files are each of one step, which a report counts on."""
@@ -83,7 +84,7 @@ def step_column(name: str) -> str:
     """The column of a growing table that says which step wrote each row."""
     if name == "superseded":
         return "by_batch"
-    return "batch_id" if name in ("intervals", "predictions", "quantiles", "chances") else "seq"
+    return "batch_id" if name in OF_BATCHES else "seq"
 
 
 def stamped(table: pa.Table, **values: object) -> pa.Table:

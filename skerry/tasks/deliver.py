@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def deliver(store: Store, but: Collection[str] = ()) -> dict[str, str]:
-    """The destinations that stay behind, each with the reason. Whatever fails here, the run goes on."""
+    """The destinations that stay behind, each with the reason. The run goes on without them."""
     behind = {}
     for url in (url for url in store.settings.publish_to if url not in but):
         log.info("Delivering to %s", url)
