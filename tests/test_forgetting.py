@@ -15,6 +15,8 @@ from skerry.storage.store import opened
 from tests.commands import Command, briefly
 from tests.samples import files_holding, shop, shops
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {"target": "sales", "id": "order", "entity": "buyer", "time": "day", "preset": "fast", "retrain_days": 1e6}
 START = pd.Timestamp("2025-01-01")
 
@@ -209,7 +211,6 @@ def test_series_are_forgotten_by_name_and_by_age(quick, monkeypatch):
     assert files_holding(quick.layout.root, token(29)) == []
 
 
-@pytest.mark.slow
 def test_a_killed_forget_is_finished_by_the_same_command(lived):
     root = lived.layout.root
     command = ["forget", "--id", token(3), "--id", token(603)]

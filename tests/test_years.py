@@ -15,6 +15,8 @@ from skerry.tasks import gate, tidy
 from tests.commands import Command, briefly
 from tests.samples import TARGETS, assert_readable, published, shop
 
+pytestmark = pytest.mark.slow
+
 
 def night(workspace, number):
     shop(1000 * number, 20).drop(columns=TARGETS).to_csv(workspace.layout.inbox / "records.csv", index=False)
@@ -130,7 +132,6 @@ def test_a_lost_file_keeps_its_name_so_that_it_can_be_restored(aged):
     assert rows(aged) == before
 
 
-@pytest.mark.slow
 def test_a_killed_merge_happens_whole_or_not_at_all(aged):
     before, root = rows(aged)["intervals"], aged.layout.root
     for moment in (
